@@ -110,9 +110,11 @@ class History:
         elif sum(uses.values()) <= self._sum[slot]:
             return
         self._written[slot] = self._writes = self._writes + 1
+        total = 0.0
         for member in self.present.values():
             member.week[slot] = member.use
-        self._sum[slot] = sum([member.week[slot] for member in self.present.values()])
+            total += member.week[slot]  # as it was rounded, since that is what leaves the sum again
+        self._sum[slot] = total
 
     def rhythm(self, slot: int, horizon_s: float) -> Rhythm:
         week = self._sum[slot:] + self._sum[:slot]  # from a week ago until now

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
+import msgspec
 import numpy as np
 
 from estimators.replay.trace import DAY_S, MAX_AMOUNT, Floats
@@ -49,9 +50,9 @@ class Numbers:
 
     def column(self, texts: Sequence[str]) -> Floats:
         if self._mark == ".":
-            with suppress(ValueError):
-                filled = [text or "nan" for text in texts] if "" in texts else texts
-                return np.fromiter(map(float, filled), float, len(texts))
+            with suppress(msgspec.ValidationError):  # it takes a third of the time of `float`
+                filled = [text.strip() or "nan" for text in texts]
+                return np.fromiter(msgspec.convert(filled, list[float], strict=False), float)
         values = {text: self._number(text) for text in dict.fromkeys(texts)}
         return np.array([values[text] for text in texts])
 

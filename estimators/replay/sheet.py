@@ -4,9 +4,10 @@ import csv
 import gzip
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, islice, repeat
 from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -21,7 +22,9 @@ __all__: list[str] = []
 MAX_FILE_BYTES = 512 << 20
 MAX_LINE_CHARS = 65536
 HEADER_WITHIN_LINES = 50
-BATCH_ROWS = 20_000
+BATCH_LINES = 20_000
+"""A number that has two readings is settled by the others among these."""
+BLOCK_LINES = 1000
 SEPARATORS = ",;\t|"
 
 
@@ -31,6 +34,9 @@ class Labels(dict[str, int]):
     def __missing__(self, text: str) -> int:
         self[text] = len(self)
         return self[text]
+
+    def of(self, texts: Iterable[str]) -> Iterator[int]:
+        return map(self.__getitem__, texts)
 
 
 class Sheet(NamedTuple):
@@ -75,9 +81,7 @@ def read_sheet(path: Path, time: str, amounts: Sequence[str], label: str | None 
         text = _lines(path, file)
         header = _header(path, text, [time, *amounts, *([label] if label else [])])
         numbers = Numbers(header.separator)
-        rows = _rows(path, text, header)
-        while batch := list(islice(rows, BATCH_ROWS)):
-            lines, stamps, *columns = zip(*batch, strict=True)
+        for lines, stamps, *columns in _batches(path, text, header):
             owners = columns.pop() if label else [path.stem] * len(lines)
             numbers.learn(chain.from_iterable(zip(*columns, strict=True)))
             values = []
@@ -87,8 +91,8 @@ def read_sheet(path: Path, time: str, amounts: Sequence[str], label: str | None 
                 except CellError as error:
                     line = lines[column.index(error.text)]
                     raise TraceError(f"{path}:{line}: {name}: {error}") from None
-            codes = map(times.__getitem__, stamps), map(names.__getitem__, map(str.strip, owners))
-            parts.append((np.array([lines, *map(list, codes)]), np.array(values)))
+            codes = lines, times.of(stamps), names.of(map(str.strip, owners))
+            parts.append((np.array([np.fromiter(each, int) for each in codes]), np.array(values)))
     if not parts:
         raise TraceError(f"{path}: there are no rows beneath the header")
     (numbered, stamped, labels), readings = (np.hstack(each) for each in zip(*parts, strict=True))
@@ -125,14 +129,17 @@ def check_length(host: Path, paths: Sequence[Path]) -> None:
 
 
 def _lines(path: Path, file: IO[str]) -> Iterator[str]:
-    number = 0
-    while line := file.readline(MAX_LINE_CHARS):
-        number += 1
-        if len(line) == MAX_LINE_CHARS:
-            raise TraceError(f"{path}:{number}: reaches the limit of {MAX_LINE_CHARS:,} characters")
-        if number > MAX_ROWS:
-            raise TraceError(f"{path}: longer than the limit of {MAX_ROWS:,} lines")
-        yield line
+    def blocks() -> Iterator[list[str]]:
+        lines, before = iter(partial(file.readline, MAX_LINE_CHARS), ""), 0
+        while block := list(islice(lines, BLOCK_LINES)):
+            if len(longest := max(block, key=len)) == MAX_LINE_CHARS:
+                where = f"{path}:{before + block.index(longest) + 1}"
+                raise TraceError(f"{where}: reaches the limit of {MAX_LINE_CHARS:,} characters")
+            if (before := before + len(block)) > MAX_ROWS:
+                raise TraceError(f"{path}: longer than the limit of {MAX_ROWS:,} lines")
+            yield block
+
+    return chain.from_iterable(blocks())
 
 
 def _key(heading: str) -> str:
@@ -155,21 +162,46 @@ def _header(path: Path, text: Iterator[str], wanted: list[str]) -> _Header:
     raise TraceError(f"{path}: found no header with the columns {', '.join(fewest)}")
 
 
-def _rows(path: Path, text: Iterator[str], header: _Header) -> Iterator[tuple[Any, ...]]:
-    """Each row's line number, then its wanted cells."""
-    reader = csv.reader(text, delimiter=header.separator, skipinitialspace=True)
-    pick, width, time_at = itemgetter(*header.places), len(header.cells), header.places[0]
-    try:
-        for row in reader:
-            line = header.line + reader.line_num
-            if len(row) != width or not row[time_at].strip():
-                if not "".join(row).strip() or row[0].startswith("#"):
-                    continue
-                if len(row) <= max(header.places) or "".join(row[width:]).strip():
-                    raise TraceError(f"{path}:{line}: {len(row)} cells, and the header has {width}")
-                if not row[time_at].strip():
-                    raise TraceError(f"{path}:{line}: the time is empty")
-            if row != header.cells:  # it recurs in files that were joined
-                yield line, *pick(row)
-    except csv.Error as error:
-        raise TraceError(f"{path}:{header.line + reader.line_num}: {error}") from None
+def _batches(path: Path, text: Iterator[str], header: _Header) -> Iterator[list[Sequence[Any]]]:
+    """Columns: the line numbers, then the wanted cells."""
+    before = header.line
+    while block := list(islice(text, BATCH_LINES)):
+        if columns := _plain_columns(block, header):
+            yield [range(before + 1, before + 1 + len(block)), *columns]
+            before += len(block)
+            continue
+        # A quoted cell may go on past the block.
+        reader = csv.reader(chain(block, text), delimiter=header.separator, skipinitialspace=True)
+        pick, rows = itemgetter(*header.places), []
+        try:
+            while reader.line_num < len(block):
+                if _holds_data(row := next(reader), header):
+                    rows.append((before + reader.line_num, *pick(row)))
+        except csv.Error as error:
+            raise TraceError(f"{path}:{before + reader.line_num}: {error}") from None
+        before += reader.line_num
+        if rows:
+            yield list(zip(*rows, strict=True))
+
+
+def _plain_columns(block: list[str], header: _Header) -> list[list[str]] | None:
+    """For lines with nothing to unquote or leave out, in a third of the time that `csv` takes."""
+    separator, width, whole = header.separator, len(header.cells), "".join(block)
+    if '"' in whole or set(map(str.count, block, repeat(separator))) != {width - 1}:
+        return None
+    cells = whole.removesuffix("\n").replace("\n", separator).split(separator)
+    columns = [cells[place::width] for place in header.places]
+    no_times = {"", header.cells[header.places[0]].strip()}
+    return columns if no_times.isdisjoint(map(str.strip, set(columns[0]))) else None
+
+
+def _holds_data(row: list[str], header: _Header) -> bool:
+    width, time_at = len(header.cells), header.places[0]
+    if len(row) != width or not row[time_at].strip():
+        if not "".join(row).strip() or row[0].startswith("#"):
+            return False
+        if len(row) <= max(header.places) or "".join(row[width:]).strip():
+            raise csv.Error(f"{len(row)} cells, and the header has {width}")
+        if not row[time_at].strip():
+            raise csv.Error("the time is empty")
+    return row != header.cells  # it recurs in files that were joined
