@@ -144,6 +144,13 @@ class Probe:
             self._pages_mib = self._memory.level(stat or self._memory.fetch(STAT_BYTES))
         return None if self._pages_mib is None else self._pages_mib + self._kernel_mib
 
+    def cpus_since_rates(self) -> float | None:
+        """It leaves the next rate as it would have been."""
+        last, now = self._cpu._last, self._cpu.level(self._cpu.fetch())
+        if last is None or now is None:
+            return None
+        return (now - last) / (monotonic() - self._read_at_s)
+
     def read_kernel_memory(self) -> float:
         self._kernel_mib = kernel_use_mib(self._kernel.level(self._kernel.fetch()) or 0.0)
         return self._kernel_mib
@@ -155,6 +162,11 @@ def _fetch_all(gauges: list[Gauge], size: int) -> list[bytes]:
         return list(map(pread, [gauge.fd for gauge in gauges], repeat(size), repeat(0)))
     except OSError:
         return [gauge.fetch(size) for gauge in gauges]
+
+
+def any_has_run(probes: list[Probe]) -> bool:
+    """Since the last rates. One that cannot be read may have."""
+    return _fetch_all([p._cpu for p in probes], COUNTER_BYTES) != [p._cpu._text for p in probes]
 
 
 def spare_the_still(probes: list[Probe]) -> None:

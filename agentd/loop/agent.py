@@ -88,7 +88,7 @@ class Agent:
         )
         self.estimate = Estimate(reason="the first readings are being taken")
         self.verdict = Verdict()
-        self._tick_s = 0.0
+        self._tick_s, self._offered = 0.0, False
         self._latest = self._read(time.monotonic(), rates=True)
         self.jobs.most = self.snapshot.room()
         self._correct(self.verdict, self.snapshot.time_s)  # low priorities need no rates
@@ -102,6 +102,20 @@ class Agent:
         corrected = self._correct(self.verdict, now_s)
         self._offer(sample.snapshot if sample and corrected else None)
         self._tick_s = time.monotonic() - now_s
+
+    def skip_a_needless_tick(self) -> bool:
+        """Returns whether it did. Never raises."""
+        needless = (
+            self._cadence.may_skip
+            and self._at_ease()
+            and self.faults.attempt(
+                "glancing", "no tick is skipped", lambda: self.sampler.stands_still(self.snapshot)
+            )
+        )
+        if needless:
+            self._cadence.skip(now_s := time.monotonic())
+            self.sampler.skip(now_s)
+        return bool(needless)
 
     @property
     def snapshot(self) -> Snapshot:
@@ -168,6 +182,12 @@ class Agent:
         releases = dict.fromkeys(self._latest.targets, STOPPING)
         self.reconciler.apply(self._latest, Verdict(releases=releases), time.monotonic())
 
+    def _at_ease(self) -> bool:
+        verdict = self.verdict
+        in_hand = verdict.limits, verdict.look_again_s, self.correcting, self.reconciler.states()
+        coming = self.jobs.ledger.open, self._latest.expecting
+        return self._offered and self.snapshot.complete and not any((*in_hand, *coming))
+
     def _sample(self, now_s: float) -> Sample | None:
         self._take_over_kills(now_s)
         attempt, rates = self.faults.attempt, self._cadence.take_rates(now_s)
@@ -223,7 +243,8 @@ class Agent:
             self.estimate = estimate or Estimate(reason="the estimator failed")
             self.jobs.most = self.estimate.most or snapshot.room()
             attempt("keeping history", "it may be lost", lambda: self._remember(snapshot))
-        if not (snapshot and estimate and attempt("offering", NO_OFFER, self._publish)):
+        self._offered = bool(snapshot and estimate and attempt("offering", NO_OFFER, self._publish))
+        if not self._offered:
             attempt("withdrawing the offer", "it may still stand", self.publisher.withdraw)
 
     def _remember(self, snapshot: Snapshot) -> None:

@@ -7,6 +7,8 @@ FIRST_INTERVAL_S = 0.25
 """Rates need two samples, and nobody should wait a whole interval for the first estimate."""
 SOONEST_LOOK_S = 0.02
 STALE_AFTER_INTERVALS = 5
+MOST_SKIPPED = 3
+"""Ticks in a row."""
 
 
 def stale_after_s(interval_s: float) -> float:
@@ -18,6 +20,7 @@ class Cadence:
         self._interval_s = interval_s
         self._rates_due_s = time.monotonic() + min(FIRST_INTERVAL_S, interval_s)
         self._went_well_s = -math.inf
+        self._skipped = 0
 
     def set_interval(self, interval_s: float) -> None:
         self._interval_s = interval_s
@@ -26,8 +29,16 @@ class Cadence:
     def take_rates(self, now_s: float) -> bool:
         """A tick may come at any time, but rates are measured only once an interval."""
         if due := now_s >= self._rates_due_s:
-            self._rates_due_s = now_s + self._interval_s
+            self._rates_due_s, self._skipped = now_s + self._interval_s, 0
         return due
+
+    @property
+    def may_skip(self) -> bool:
+        return self._skipped < MOST_SKIPPED
+
+    def skip(self, now_s: float) -> None:
+        self._rates_due_s, self._went_well_s = now_s + self._interval_s, now_s
+        self._skipped += 1
 
     def next_in_s(self, asked_s: float | None) -> float:
         wait_s = max(0.0, self._rates_due_s - time.monotonic())

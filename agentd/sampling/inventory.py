@@ -15,7 +15,7 @@ SPARE_DESCRIPTORS = 512
 class Inventory:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        self._schedule = RefreshSchedule()
+        self.schedule = RefreshSchedule()
         self._changed: list[Tracked] = []
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
@@ -44,7 +44,7 @@ class Inventory:
         revocable = {path for path, each in present.items() if each.tier is Tier.REVOCABLE}
         for each in present.values():
             self._track(each, now_s)
-        self._schedule.keep_only(self.by_path)
+        self.schedule.keep_only(self.by_path)
         self.revocable = [t for t in self.by_path.values() if t.tier is Tier.REVOCABLE]
         self.above_revocable = {above for path in revocable for above in lineage(path)}
         parents = {path.rpartition("/")[0] for path in present.keys() - revocable}
@@ -54,7 +54,7 @@ class Inventory:
     def due_a_refresh(self, now_s: float, *, routine: bool) -> set[Tracked]:
         """Those that are new or changed, and with `routine` those whose turn has come."""
         changed, self._changed = self._changed, []
-        return {*changed, *(self._schedule.turn(now_s) if routine else ())}
+        return {*changed, *(self.schedule.turn(now_s) if routine else ())}
 
     def guards(self, pid: int) -> bool:
         """Whether some hierarchy has this process in a guaranteed container."""
@@ -67,7 +67,7 @@ class Inventory:
     def _track(self, found: Found, now_s: float) -> None:
         if (tracked := self.by_path.get(found.cgroup.path)) is None:
             tracked = self.by_path[found.cgroup.path] = Tracked(found, now_s)
-            self._schedule.add(tracked)
+            self.schedule.add(tracked)
         elif not tracked.follow(found):
             return
         self._changed.append(tracked)

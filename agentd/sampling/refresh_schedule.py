@@ -27,6 +27,9 @@ class RefreshSchedule:
         self._queue = deque(t for t in self._queue if by_path.get(t.cgroup.path) is t)
         self._settling = [t for t in self._settling if by_path.get(t.cgroup.path) is t]
 
+    def skip(self, now_s: float) -> None:
+        self._turned_s = now_s
+
     def turn(self, now_s: float) -> list[Tracked]:
         """The containers that have fallen due since the last call."""
         due = self._settling

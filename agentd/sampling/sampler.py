@@ -15,6 +15,7 @@ from agentd.discovery.claims import Claims
 from agentd.discovery.discovery import Discovery
 from agentd.errors import Faults
 from agentd.policies import weight_settings
+from agentd.sampling import stillness
 from agentd.sampling.host import (
     Host,
     machine_load,
@@ -27,7 +28,7 @@ from agentd.sampling.latency import LatencySignals
 from agentd.sampling.left_behind import LeftBehind
 from agentd.sampling.placement import Place, Placements
 from agentd.sampling.pools import Pools, Source
-from agentd.sampling.refresh_schedule import REFRESH_S
+from agentd.sampling.refresh_schedule import REFRESH_S, SETTLING_S
 from agentd.sampling.sample import Sample, remainder
 from agentd.sampling.tracked import NOTABLE_MIB, Tracked, containers_of, path_of
 from agentd.sampling.unmanaged import Unmanaged
@@ -66,7 +67,7 @@ class Sampler:
         self._unmanaged = Unmanaged()
         self._latency = LatencySignals()
         self._latency.follow(config.workloads, config.interval)
-        self._rates_at_s = self._resize_due_s = self._kernel_mib = 0.0
+        self._rates_at_s = self._surveyed_s = self._resize_due_s = self._kernel_mib = 0.0
         self._most_unmanaged_cpus: float | None = None
         self._corrected: Collection[str] = ()
         self._unreadable: dict[str, tuple[float, Exception]] = {}  # by name: when, and why
@@ -93,6 +94,20 @@ class Sampler:
 
     def left_behind_mib(self) -> dict[str, float]:
         return self._left_behind.mib()
+
+    def stands_still(self, last: Snapshot) -> bool:
+        """A small host is cheap to sample, and the owners of new cgroups are still setting up."""
+        return (
+            len(last.containers) > SMALL_HOST
+            and last.time_s - self._surveyed_s > SETTLING_S
+            and stillness.no_news(self.tree_changes)
+            and stillness.borrowers_sleep(self._inventory.revocable)
+            and stillness.uses_as_much(self._host, last.used)
+        )
+
+    def skip(self, now_s: float) -> None:
+        """The next sample does not make up for the limits that this one would have read."""
+        self._inventory.schedule.skip(now_s)
 
     def sample(
         self,
@@ -199,7 +214,7 @@ class Sampler:
             raise
         if survey:
             self._placements.forget()
-            self._placed = None
+            self._placed, self._surveyed_s = None, now_s
             self._inventory.follow(survey.found, now_s)
             revocable = {t.cgroup.path for t in self._inventory.revocable}
             self._placements.follow(

@@ -147,10 +147,16 @@ class Daemon:
         finally:
             self._plan_the_next_tick()
 
+    def _tick_if_needed(self) -> None:
+        if self._agent.skip_a_needless_tick():
+            self._plan_the_next_tick()
+        else:
+            self._tick()
+
     def _plan_the_next_tick(self) -> None:
         if self._timer:
             self._timer.cancel()
-        self._timer = self._loop.call_later(self._agent.next_tick_in_s(), self._tick)
+        self._timer = self._loop.call_later(self._agent.next_tick_in_s(), self._tick_if_needed)
         if (tree := self._agent.sampler.tree_changes) < 0:
             return
         if (delay_s := self._agent.arrival_delay_s) is None:
