@@ -6,11 +6,14 @@ import os
 import sys
 from collections.abc import Iterable
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-import typer
-
+from agentd.cli import daemon
 from agentd.errors import SubletError
 from agentd.render.output import remark
+
+if TYPE_CHECKING:
+    import typer
 
 __all__ = ["main"]
 
@@ -23,7 +26,9 @@ ALONE = {"run": "run", "agent": "host", "restore": "host"}
 """Each has to start quickly, and loads only its own module."""
 
 
-def application(modules: Iterable[str] = COMMANDS + GROUPS) -> typer.Typer:
+def application(modules: Iterable[str] = COMMANDS + GROUPS) -> "typer.Typer":
+    import typer
+
     app = typer.Typer(
         help="Lend the CPU and memory that services reserve but do not use, "
         "and take it back in time.",
@@ -45,9 +50,14 @@ def main() -> None:
     command = "".join(sys.argv[1:2])
     if command == "run":
         gc.disable()  # another program takes this one's place in a moment
-    app = application([ALONE[command]]) if command in ALONE else application()
     try:
+        if options := daemon.plain_options(sys.argv[1:]):
+            daemon.run(*options)
+            sys.exit(0)
+        app = application([ALONE[command]]) if command in ALONE else application()
         app(prog_name="sublet")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except BrokenPipeError:
         os._exit(1)  # nobody is reading, and flushing at exit would only fail again
     except (SubletError, OSError) as error:

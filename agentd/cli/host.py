@@ -8,6 +8,7 @@ from typing import Annotated
 import msgspec
 import typer
 
+from agentd.cli import daemon
 from agentd.cli.options import AsJson, ConfigFile
 from agentd.config import load_config, salvage_config
 from agentd.errors import UsageError
@@ -27,9 +28,7 @@ def agent(
     ] = False,
 ) -> None:
     """Run the daemon, which lends slack and takes it back."""
-    from agentd.server import daemon
-
-    daemon.run(config, dry_run=dry_run)
+    daemon.run(config, dry_run)
 
 
 @app.command()

@@ -152,8 +152,8 @@ class AllocatorClient:
         )
 
 
-def _tls_context(ca_file: str | None) -> ssl.SSLContext | bool:
+def _tls_context(ca_file: str | None) -> ssl.SSLContext:
     try:
-        return ssl.create_default_context(cafile=ca_file) if ca_file else True
+        return ssl.create_default_context(cafile=ca_file)
     except OSError as error:
         raise UsageError(f"allocator.ca_file: cannot use {ca_file}: {error.strerror}") from None
