@@ -23,8 +23,6 @@ HOG_MIB = 300
 KEEP_THROTTLING = {"kind": "pressure", "release_after": "1h"}
 OWNERS_CPUS = 0.9
 
-needs_numpy = pytest.mark.skipif(IN_GUEST, reason="the guest's emulated CPU is too old for NumPy")
-
 
 class Scene(NamedTuple):
     """A container for WEB and one for BATCH, with a process in each."""

@@ -19,7 +19,7 @@ from tests.harness import Agent, consistently, eventually, limit_files, loads
 from tests.harness.agent import CHECKOUT, TIMEOUT_S
 from tests.harness.hierarchies import UNIFIED
 from tests.harness.wire import INTERFACE
-from tests.kernel.scenes import BATCH, needs_numpy, oom_score_adj
+from tests.kernel.scenes import BATCH, oom_score_adj
 from tests.release import scenes
 from tests.release.scenes import DROP_IN, FIXED, FREEZABLE, PEAK, PEAK_MIB, STORED, THROTTLE, shown
 from tests.snapshots import configured, host, service
@@ -273,7 +273,6 @@ def rows_of(file):
     return list(csv.DictReader(file.read_text().splitlines()))
 
 
-@needs_numpy
 def test_a_trace_is_replayed(sublet, tmp_path):
     trace, predictions = STORED / "trace.csv", tmp_path / "predictions.csv"
     sublet("replay", trace, "--estimator", "usage", "--horizon", "2s", "--predictions", predictions)

@@ -1,15 +1,13 @@
 """The guest has the layout that was asked for, so a green run means what it seems to."""
 
-import os
-
 from agentd.cgroups.layout import UNIFIED, Layout
+from tests.systemd.units import LAYOUT, V2
 
 
-def test_a_hybrid_guest_co_mounts_cpu_and_cpuacct_and_any_other_is_pure_v2():
-    roots = Layout.find("/").roots
-    if os.environ["SUBLET_TEST_LAYOUT"] == "hybrid":
-        assert roots["cpu"] == roots["cpuacct"]
-        assert roots["cpu"].mount_point == "/sys/fs/cgroup/cpu,cpuacct"
-        assert roots[UNIFIED].mount_point == "/sys/fs/cgroup/unified"
+def test_the_hierarchies_are_those_of_the_layout():
+    points = {name: root.mount_point for name, root in Layout.find("/").roots.items()}
+    if V2:
+        assert points == {UNIFIED: "/sys/fs/cgroup"}
     else:
-        assert list(roots) == [UNIFIED]
+        assert points["cpu"] == points["cpuacct"] == "/sys/fs/cgroup/cpu,cpuacct"
+        assert points.get(UNIFIED) == ("/sys/fs/cgroup/unified" if LAYOUT == "hybrid" else None)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import Agent, eventually
-from tests.systemd.units import run, unit_property
+from tests.systemd.units import cpu_weight, run, unit_property
 
 SLICE = "batch.slice"
 RULES = [
@@ -21,8 +21,7 @@ def start(name, *options):
 
 def weights():
     """As systemd and as the kernel have it."""
-    in_kernel = Path("/sys/fs/cgroup", SLICE, "cpu.weight").read_text().strip()
-    return {unit_property("CPUWeight", SLICE), in_kernel}
+    return {unit_property("CPUWeight", SLICE), str(cpu_weight(SLICE))}
 
 
 @pytest.fixture

@@ -13,19 +13,15 @@ from pathlib import Path
 
 import pytest
 
-from agentd.cgroups.cgroup import Cgroup
-from agentd.cgroups.layout import Layout
-from agentd.cgroups.limits import own_limits
 from agentd.client import Client
 from agentd.config import Config
 from tests.harness import SLOWDOWN, eventually
-from tests.systemd.units import run, unit_property
+from tests.systemd.units import V2, cpu_quota, cpu_weight, knob, run, unit_property
 
 ENVIRONMENT = Path("/root/my 100% env")
 """Where only root may go, and with a name that a unit has to quote."""
 SUBLET = (ENVIRONMENT / "bin/python", "-m", "agentd")
 CONFIG = Path("/etc/sublet/sublet.toml")
-CGROUPS = Path("/sys/fs/cgroup")
 NOBODY = ("setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups")
 SPIN = ("sh", "-c", "for i in 1 2; do while :; do :; done & done; wait")
 # A slice that also runs unmanaged work keeps its weight, so a job there does take a service's CPU.
@@ -52,7 +48,7 @@ def containers():
 @pytest.fixture(scope="module", autouse=True)
 def installed():
     """The last test uninstalls it."""
-    run("mount", "--mkdir", "--bind", sys.prefix, ENVIRONMENT)
+    run("mount", "-o", "bind,X-mount.mkdir", sys.prefix, ENVIRONMENT)
     assert "systemctl enable --now sublet" in run(*SUBLET, "install")
     yield
     CONFIG.unlink()
@@ -107,7 +103,7 @@ def test_a_bad_configuration_fails_the_start_and_is_not_retried():
 
 def test_it_corrects_under_its_hardening_and_no_throttle_outlives_it(start, shaped, log):
     def throttled():
-        return own_limits(Cgroup.at(Layout.find("/"), "batch.slice/job.service")).cpus is not None
+        return cpu_quota("batch.slice/job.service") is not None
 
     def contend():
         run("systemctl", "kill", "--signal=CONT", "job")
@@ -167,9 +163,6 @@ def test_it_corrects_under_its_hardening_and_no_throttle_outlives_it(start, shap
 
 
 def test_it_works_as_installed_and_an_uninstall_undoes_it(start):
-    def weight(cgroup):
-        return (CGROUPS / cgroup / "cpu.weight").read_text()
-
     def reload_with(text):
         CONFIG.write_text(text)
         run("systemctl", "reload", "sublet")
@@ -189,8 +182,8 @@ def test_it_works_as_installed_and_an_uninstall_undoes_it(start):
     }
     eventually(lambda: score.read_text() == "1000\n")
     eventually(lambda: unit_property("CPUWeight", "low") == "1")
-    assert (weight("revocable.slice"), weight("sublet.service")) == ("1\n", "1000\n")
-    assert (CGROUPS / "sublet.service/memory.min").read_text() == f"{128 << 20}\n"
+    assert (cpu_weight("revocable.slice"), cpu_weight("sublet.service")) == (1, 1000)
+    assert not V2 or knob("sublet.service", "memory.min") == str(128 << 20)
     assert Path("/proc", unit_property("MainPID", "sublet-allocator")).stat().st_uid != 0
     eventually(lambda: "this-host" in allocators_view())
 

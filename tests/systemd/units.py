@@ -1,5 +1,6 @@
 """Real units, and an enforcer that a test ticks by hand."""
 
+import os
 import subprocess
 import time
 from pathlib import Path
@@ -18,6 +19,26 @@ from agentd.sampling.target import Target
 from qos import Limits
 from qos.actions import FREE
 from tests.harness import SLOWDOWN, eventually
+
+LAYOUT = os.environ.get("SUBLET_TEST_LAYOUT")
+V2 = LAYOUT == "unified"
+
+
+def knob(cgroup, name):
+    """A file of any cgroup of the host's."""
+    hierarchy = "" if V2 else name.partition(".")[0]
+    return Path("/sys/fs/cgroup", hierarchy, cgroup, name).read_text().strip()
+
+
+def cpu_weight(cgroup):
+    """On systemd's scale."""
+    if V2:
+        return int(knob(cgroup, "cpu.weight"))
+    return max(1, round(int(knob(cgroup, "cpu.shares")) / 10.24))
+
+
+def cpu_quota(cgroup):
+    return own_limits(Cgroup.at(Layout.find("/"), cgroup)).cpus
 
 
 def run(*command):

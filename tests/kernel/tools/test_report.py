@@ -9,7 +9,7 @@ from tests.harness import SLOWDOWN, eventually, loads
 from tests.kernel import scenes
 from tests.kernel.scenes import BATCH, EVICT_PAST_HALF, WEB
 
-pytestmark = [pytest.mark.any_layout, scenes.needs_numpy]
+pytestmark = pytest.mark.any_layout
 
 
 def report(agent, *arguments):
