@@ -10,6 +10,8 @@ from pathlib import Path
 UNIFIED = "unified"
 """Stands for the v2 tree wherever a v1 controller's name is expected."""
 HIERARCHIES = (UNIFIED, "memory", "cpu", "cpuacct", "freezer", "blkio", "cpuset")
+SYSTEMD = "name=systemd"
+"""The v1 hierarchy, with no controller, in which systemd keeps track of each unit's processes."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Root:
 @dataclass(frozen=True)
 class Layout:
     roots: dict[str, Root]
+    systemd: Root | None = None
 
     @classmethod
     def find(cls, cgroup_root: str, proc: Path = Path("/proc/self")) -> "Layout":
@@ -36,7 +39,11 @@ class Layout:
             beneath = relative_to(cgroup, mounted)
             if beneath is not None and name not in roots and os.path.isdir(point):
                 roots[name] = Root(point, posixpath.join(point, beneath).rstrip("/"), cgroup)
-        return cls({name: roots[name] for name in HIERARCHIES if name in roots})
+        return cls({name: roots[name] for name in HIERARCHIES if name in roots}, roots.get(SYSTEMD))
+
+    def for_moving(self) -> "Layout":
+        """systemd takes a process back that has left its unit in every hierarchy but its own."""
+        return Layout({**self.roots, SYSTEMD: self.systemd}) if self.systemd else self
 
     @property
     def whole_host(self) -> bool:

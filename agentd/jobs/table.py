@@ -68,7 +68,7 @@ class Job(Struct, frozen=True):
 class JobTable:
     def __init__(self, layout: Layout, journal: Path | None, faults: Faults) -> None:
         """Without a journal it holds no jobs, and is not to start any."""
-        self._layout = layout
+        self._layout = layout.for_moving()
         self._file = JournalFile(journal, Job, faults, LOSS) if journal else None
         self.running: dict[str, Job] = {}
         self.rules: dict[str, Workload] = {}
