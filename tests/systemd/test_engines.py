@@ -1,8 +1,6 @@
 """The installed service finds real Docker and Podman containers by label, and corrects them."""
 
 import shlex
-import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -10,7 +8,8 @@ import pytest
 from agentd.client import Client
 from agentd.config import DEFAULT_FILE, Config
 from tests.harness import eventually
-from tests.systemd.units import run
+from tests.systemd.engines import engine_with_an_image
+from tests.systemd.units import V2, cpu_quota, knob, run, unit_property
 
 AGENT = Client(Config())
 LABEL = "sublet.tier=revocable"
@@ -19,12 +18,6 @@ qos = {{ release_after = "1h", evict_after = "1h" }}
 workloads = [{{ label = "{LABEL}", tier = "revocable" }}]
 """
 SPIN = ("/busybox", "sh", "-c", "while :; do :; done")
-DOCKERD = ("dockerd", "--iptables=false", "--bridge=none", "--data-root=/var/tmp/docker")
-PODMAN_STORAGE = """[storage]
-driver = "vfs"
-runroot = "/run/containers/storage"
-graphroot = "/var/tmp/podman"
-"""
 
 
 def container(name):
@@ -45,20 +38,9 @@ def service():
 
 @pytest.fixture(params=["docker", "podman"])
 def engine(request, tmp_path):
-    """Its command, with its API on the default socket and an image named `tiny`."""
-    if (name := request.param) == "docker":
-        run("systemd-run", "--unit=dockerd", "--service-type=notify", *DOCKERD)
-        units = ["dockerd.service"]
-    else:
-        Path("/etc/containers/storage.conf").write_text(PODMAN_STORAGE)
-        run("systemctl", "start", "podman.socket")
-        units = ["podman.socket", "podman.service"]
-    with tarfile.open(tmp_path / "tiny.tar", "w", dereference=True) as image:
-        image.add(shutil.which("busybox"), "busybox")
-    run(name, "import", tmp_path / "tiny.tar", "tiny")
-    yield name
-    run(name, "rm", "--force", *run(name, "ps", "--all", "--quiet").split())
-    run("systemctl", "stop", *units)
+    """Its command."""
+    with engine_with_an_image(request.param, "tiny", tmp_path):
+        yield request.param
 
 
 def test_a_labelled_container_is_throttled_and_evicted_and_a_service_is_not(engine):
@@ -77,8 +59,10 @@ def test_a_labelled_container_is_throttled_and_evicted_and_a_service_is_not(engi
     web, encode = eventually(lambda: container("web"), timeout_s=40), container("encode")
     assert (web["tier"], web["allocated"]["mem"]) == ("guaranteed", 64)
     assert encode["allocated"] == {"cpus": 0.9, "mem": 32}
-    quota_us, period_us = Path("/sys/fs/cgroup", encode["cgroup"], "cpu.max").read_text().split()
-    assert int(quota_us) / int(period_us) < 0.9
+    assert cpu_quota(encode["cgroup"]) < 0.9
+    if encode["cgroup"].endswith(".scope"):  # a /dev with nothing unusual in it
+        scope = Path(encode["cgroup"]).name
+        eventually(lambda: unit_property("CPUWeight", scope) == "1")
 
     AGENT.post("/v1/drain?grace=1", object)
     try:
@@ -92,7 +76,7 @@ def test_a_labelled_container_is_throttled_and_evicted_and_a_service_is_not(engi
 @pytest.mark.parametrize("engine", ["docker"], indirect=True)
 def test_an_engine_starts_updates_and_stops_a_container_that_is_confined(engine):
     def cores():
-        return Path("/sys/fs/cgroup", batch["cgroup"], "cpuset.cpus.effective").read_text().strip()
+        return knob(batch["cgroup"], "cpuset.cpus.effective" if V2 else "cpuset.effective_cpus")
 
     common = ("--detach", "--network=none", "--stop-signal=KILL")
     # Left to itself, the kernel may keep both spinners off the service's core.

@@ -14,11 +14,11 @@ import pytest
 from agentd.enforcement.cgroup_enforcer import CgroupEnforcer
 from agentd.enforcement.desired import Plan
 from agentd.errors import Faults, SubletError
-from tests.harness import SLOWDOWN, eventually
-from tests.systemd.units import Job, run
+from tests.harness import SLOWDOWN, consistently, eventually
+from tests.systemd.units import V2, Job, run
 
 NUMBERS = itertools.count()
-v2_only = pytest.mark.skipif(os.environ.get("SUBLET_TEST_LAYOUT") == "hybrid", reason="needs v2")
+v2_only = pytest.mark.skipif(not V2, reason="needs v2")
 
 
 @pytest.fixture
@@ -110,7 +110,7 @@ def test_systemd_enables_a_controller_that_the_unit_lacks(make_job, kind):
     with subprocess.Popen(["systemd-run", "--scope", *where, "sleep", "infinity"]) as process:
         try:
             assert "cpu" not in job.cgroup.directories
-            assert job.knob("cpu.max").read() is None
+            assert not V2 or job.knob("cpu.max").read() is None
             job.hold(cpus=0.2)
             assert (job.cpus(), job.allocated().cpus) == (0.2, None)
         finally:
@@ -118,6 +118,25 @@ def test_systemd_enables_a_controller_that_the_unit_lacks(make_job, kind):
             cpus, weight = job.cpus(), job.shown("CPUWeight")
             process.kill()
     assert (cpus, weight, job.runtime_drop_ins()) == (None, "[not set]", {})
+
+
+def test_a_container_keeps_a_device_that_a_hook_let_in(make_job):
+    """On v1 a hook writes to the cgroup, as this does. On v2 it swaps a BPF program."""
+    job, policy = make_job("scope"), ("-pDevicePolicy=closed", "-pCPUQuota=50%")
+    with subprocess.Popen(["systemd-run", "--scope", "-u", job.name, *policy, "sleep", "inf"]) as p:
+        try:
+            devices = Path("/sys/fs/cgroup/devices", job.cgroup.path)
+            if not V2:
+                (devices / "devices.allow").write_text("c 195:0 rw")
+            job.limits = {"cpus": 0.2}
+            consistently(lambda: job.tick() or job.shown("CPUWeight") == "[not set]")
+            assert (job.cpus(), job.records()) == (0.2, [])
+            if not V2:
+                assert "195:0" in (devices / "devices.list").read_text()
+                run("systemctl", "set-property", "--runtime", job.name, "CPUWeight=1")
+                assert "195:0" not in (devices / "devices.list").read_text()
+        finally:
+            p.kill()
 
 
 @pytest.mark.parametrize("how", ["runtime", "persistent", "edit"])

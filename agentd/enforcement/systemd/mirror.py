@@ -16,7 +16,7 @@ from agentd.enforcement.desired import Desired, Plan
 from agentd.enforcement.journal import Journal
 from agentd.enforcement.knobs.failures import Failure, Warnings
 from agentd.enforcement.knobs.writer import Wanted, Writer
-from agentd.enforcement.systemd import files, properties, systemctl
+from agentd.enforcement.systemd import devices, files, properties, systemctl
 from agentd.enforcement.systemd.ledger import Call, Ledger, OwnersSetup, Record
 from agentd.enforcement.systemd.properties import DEFAULT_WEIGHTS, WEIGHTS, Properties
 from agentd.enforcement.systemd.syntax import NAMES
@@ -194,11 +194,13 @@ class Mirror:
     def _sync(self, name: str, turn: int) -> bool:
         """Look, journal, call, tidy up. Returns whether systemd agrees. May be cut short."""
         unit, setup = self._look(name, accepted=False)
+        spared = self._has_devices_to_lose(name, unit)
         for _ in range(MOST_CALLS):
             drop_ins = {key: files.read(files.side_effect(unit.control, key)) for key in NAMES}
             on_disk = files.our_drop_in(name).exists()
             with self._lock:
                 record, ours = self._aim(name, unit, setup)
+                ours = {} if spared else ours
                 replaced = {key: drop_ins[key] for key in (record.ours if record else {}) | ours}
                 if record and unit.loaded and replaced:
                     told = record.confirmed and (record.ours, record.setup) == (ours, setup)
@@ -221,6 +223,12 @@ class Mirror:
             finally:  # a call that timed out may still be in systemd's queue
                 unit, setup = self._look(name, accepted)
         return False
+
+    def _has_devices_to_lose(self, name: str, unit: Unit) -> bool:
+        container = self._units.get(name) if name.endswith(".scope") else None
+        if container is None or not unit.restricts_devices:
+            return False
+        return devices.has_more_than_usual(container.desired.target.cgroup)
 
     def _aim(self, name: str, unit: Unit, setup: OwnersSetup) -> tuple[Record | None, Properties]:
         """The properties that the unit should have now. Ticks go on while systemd is called."""

@@ -16,6 +16,10 @@ __all__: list[str] = []
 
 RUNTIME = Path("/run/systemd")
 TIMEOUT_S = 10.0
+SHOWN = (
+    *("LoadState", "ControlGroup", "InvocationID", "FragmentPath", "DropInPaths", "Transient"),
+    *("DevicePolicy", "DeviceAllow"),
+)
 
 UNIT_NAME = re.compile(r"[\w:.@\\-]+\.(?:service|scope|slice)", re.ASCII)
 _UNIT_CGROUP = re.compile(rf"(?:/[^/]+\.slice)*/_?({UNIT_NAME.pattern})", re.ASCII)
@@ -36,6 +40,7 @@ class Unit(NamedTuple):
     """In the order in which they apply."""
     control: Path
     """Where `set_properties` leaves its drop-ins."""
+    restricts_devices: bool = False
 
 
 def unit_name(cgroup: str) -> str | None:
@@ -57,8 +62,7 @@ def reload_stamp() -> list[int]:
 
 def show(name: str) -> Unit:
     """Once this returns, systemd has dealt with every call that was sent before it."""
-    asked = "--property=LoadState,ControlGroup,InvocationID,FragmentPath,DropInPaths,Transient"
-    lines = _run("show", asked, "--", name).splitlines()
+    lines = _run("show", f"--property={','.join(SHOWN)}", "--", name).splitlines()
     shown = dict(line.partition("=")[::2] for line in lines)
     # Only the members of a list are quoted, and only those with a backslash need it.
     drop_ins = [re.sub(r"\\(.)", r"\1", p.strip('"')) for p in shown["DropInPaths"].split()]
@@ -70,6 +74,7 @@ def show(name: str) -> Unit:
         shown.get("InvocationID", ""),
         [Path(file) for file in files if file],
         RUNTIME / control / f"{name}.d",
+        shown.get("DevicePolicy", "auto") != "auto" or bool(shown.get("DeviceAllow")),
     )
 
 
