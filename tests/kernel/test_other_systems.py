@@ -1,11 +1,15 @@
 """Older kernels, other Pythons and stricter filters, as far as this host can pass for them."""
 
 import os
+import subprocess
 
 import psutil
 import pytest
 
+from agentd.enforcement.systemd import systemctl
+from agentd.tools.check import versions
 from tests.harness import loads
+from tests.harness.agent import CHECKOUT, SUBLET
 from tests.kernel import scenes
 from tests.kernel.scenes import BATCH, EVICT_PAST_HALF, WEB
 
@@ -56,3 +60,23 @@ def test_an_old_kernels_cpu_pressure_gives_way_to_scheduler_delay(sandbox, make_
     held = [file.path for file in psutil.Process(agent.process.pid).open_files()]
     assert any(path.endswith("web/memory.stat") for path in held)
     assert not any(path.endswith("cpu.pressure") for path in held)
+
+
+def test_check_warns_of_a_kernel_that_is_too_old(make_agent):
+    def said(*launcher):
+        command = [*launcher, *SUBLET, "check", "--json", "--config", make_agent().config]
+        return subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True).stdout
+
+    assert "Linux 2.6 is older than any that Sublet is tested on" in said("setarch", "--uname-2.6")
+    assert "is older than" not in said()
+
+
+@pytest.mark.parametrize(("line", "level"), [("239 (239-82.el8)", "note"), ("1000 (1000)", "ok")])
+def test_check_compares_systemds_version_as_a_number(tmp_path, monkeypatch, line, level):
+    (tmp_path / "system").mkdir()
+    (tmp_path / "systemctl").write_text(f"#!/bin/sh\necho 'systemd {line}'\n")
+    (tmp_path / "systemctl").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(systemctl, "RUNTIME", tmp_path)
+    _, systemd = versions.check()
+    assert (systemd.level, systemd.message.split()[1]) == (level, line.split()[0])

@@ -12,7 +12,7 @@ from agentd.errors import Faults, SubletError
 from agentd.linux.peers import peer_on
 from agentd.loop.status import Status
 from agentd.orchestrators.choice import orchestrator_for, scoped
-from agentd.tools.check import kernel, oom_daemons, placement, protection, rules, settings
+from agentd.tools.check import kernel, oom_daemons, placement, protection, rules, settings, versions
 from agentd.tools.check.findings import Finding, Report, note, ok, problem
 from agentd.tools.check.tree import Tree
 
@@ -30,7 +30,7 @@ def inspect(config_path: Path | None) -> Report:
     findings["agent"] = list(_check_agent(config, known=tree.warnings))
     findings["cgroups"] = list(kernel.check_layout(layout, config.cgroup_root))
     if tree.root.directories:
-        findings["kernel"] = list(kernel.check_features(layout))
+        findings["kernel"] = [*versions.check(), *kernel.check_features(layout)]
         findings["rules"] = [*rules.check(tree), *protection.check(tree)]
         findings["placement"] = list(placement.check(tree))
         findings["OOM daemons"] = list(oom_daemons.check(tree))
