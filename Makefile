@@ -8,7 +8,8 @@ HYBRID_TESTS := co_mounts or a_spinner_is_throttled or a_memory_hog or a_reload_
 	or enables_a_controller or a_restarted_unit or class_ids or chosen_by_name or marks_journal \
 	or locked_memory
 
-.PHONY: help run image test lint test-install test-vm test-mesos test-kubernetes
+.PHONY: help run deb image test lint
+.PHONY: test-install test-vm test-package test-matrix test-mesos test-kubernetes
 
 help:
 	@echo "make run              run the agent on this host (ARGS=--dry-run)"
@@ -22,6 +23,9 @@ help:
 
 run: .venv/installed
 	$(BIN)/sublet agent $(ARGS)
+
+deb:
+	debian/build dist
 
 image:
 	$(BUILDAH) build --layers --file deploy/Containerfile --tag $(IMAGE) \
@@ -45,6 +49,10 @@ test-vm:
 ifndef PYTEST_ARGS
 	tests/vm/run --hybrid -k '$(HYBRID_TESTS)'
 endif
+
+test-package: deb
+	lintian --fail-on error dist/sublet_*.deb
+	tests/package/run $(PYTEST_ARGS)
 
 test-mesos: .venv/installed-dev
 	$(BIN)/pytest tests/mesos/check_*.py $(PYTEST_ARGS)

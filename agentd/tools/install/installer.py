@@ -19,6 +19,7 @@ from agentd.tools.install.templates import SERVICES, rendered
 __all__: list[str] = []
 
 HOST = Path("/")
+PACKAGED = Path("/usr/lib/sublet")
 
 
 class Installer:
@@ -26,6 +27,11 @@ class Installer:
 
     def __init__(self, program: Program, root: Path, *, dry_run: bool) -> None:
         self._program, self._root, self._dry_run = program, root.resolve(), dry_run
+        if self._root == HOST and program.command.is_relative_to(PACKAGED):
+            raise SubletError(
+                "the Debian package has put the units in place, and `apt remove sublet` "
+                "takes them away"
+            )
         if self._root == HOST and os.geteuid() and not dry_run:
             raise SubletError("this needs root: use sudo, or see what it would do with --dry-run")
         self._live = self._root == HOST and (RUNTIME / "system").is_dir()
