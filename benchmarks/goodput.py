@@ -2,6 +2,8 @@
 
 The service's CPU and memory follow the sums of one day of a trace, each scaled to a fixed range.
 Every version gets the same backlog and flags. Half of the jobs save their work on SIGTERM.
+The p99 is set against the service alone, and against the best that the kernel can do on a busy
+host: spinners that hold no memory, in a sibling with `cpu.idle`, and no agent.
 """
 
 import argparse
@@ -23,7 +25,7 @@ import psutil
 
 from benchmarks import versions
 from benchmarks.latency import CORES, WORK_US
-from tests.harness import Agent, Sandbox, eventually
+from tests.harness import Agent, Sandbox, eventually, loads
 
 PROGRAMS = (sys.executable, "-IS", Path(__file__).with_name("goodput_programs.py"))
 ROOT_MIB, SERVICE_MIB, SERVICE_LOAD = 2048, (400, 1400), (0.1, 0.5)
@@ -88,7 +90,7 @@ def finished_and_lost_cpu_s(folder):
     ]
 
 
-def live_a_day(program, rates, mibs, seconds, cpus, checkout=None):
+def live_a_day(program, rates, mibs, seconds, cpus, checkout=None, spinners=0):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         sandbox = stack.enter_context(Sandbox())
@@ -96,6 +98,9 @@ def live_a_day(program, rates, mibs, seconds, cpus, checkout=None):
         web = root.make("web")
         holder = web.start(*PROGRAMS, "follow", seconds, listed(mibs))
         holder.stdout.readline()
+        for number in range(spinners):
+            (idle := root.make(f"idle-{number}")).write("cpu.idle", 1)
+            loads.spin(idle)
         if checkout:
             rule = {"match": "web", "tier": "guaranteed", "resources": f"cpus:{CORES};mem:1536"}
             estimator = {"warm_up": "0s", "horizon": f"{HOUR_S * seconds / DAY_S:g}s"}
@@ -130,14 +135,17 @@ def main(trace, day, seconds, rounds, cpus, against):
         subprocess.run(["cc", "-O2", "-pthread", "-o", program, source, "-lm"], check=True)
         for number in range(rounds):
             alone = live_a_day(program, rates, mibs, seconds, cpus)
+            ideal = live_a_day(program, rates, mibs, seconds, cpus, spinners=CORES)
+            print(f"p99 {alone.p99_ms:.1f} ms alone, {ideal.p99_ms:.1f} ms ideal", flush=True)
             for name in versions.in_turn(checkouts, number):
                 found = live_a_day(program, rates, mibs, seconds, cpus, checkouts[name])
-                print(name, found, f"against {alone.p99_ms:.1f} ms alone", flush=True)
+                print(name, found, flush=True)
                 spent_s = found.finished_cpu_s + found.lost_cpu_s
                 for figure, value in {
                     "finished, % of the idle CPU": 100 * found.finished_cpu_s / found.idle_cpu_s,
                     "lost, % of finished and lost": 100 * found.lost_cpu_s / (spent_s or 1),
                     "p99, x alone": found.p99_ms / alone.p99_ms,
+                    "p99, x ideal": found.p99_ms / ideal.p99_ms,
                     "jobs evicted": found.evictions,
                     "kernel OOM kills": found.oom_kills,
                 }.items():
