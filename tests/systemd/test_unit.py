@@ -16,7 +16,7 @@ import pytest
 from agentd.client import Client
 from agentd.config import Config
 from tests.harness import SLOWDOWN, eventually
-from tests.systemd.units import V2, cpu_quota, cpu_weight, knob, run, unit_property
+from tests.systemd.units import LAYOUT, V2, cpu_quota, cpu_weight, knob, run, unit_property
 
 ENVIRONMENT = Path("/root/my 100% env")
 """Where only root may go, and with a name that a unit has to quote."""
@@ -156,7 +156,9 @@ def test_it_corrects_under_its_hardening_and_no_throttle_outlives_it(start, shap
     Client(Config()).post("/v1/drain?grace=1", object)
     assert users_job.wait(30 * SLOWDOWN) == 75
     eventually(lambda: unit_property("ActiveState", "job") != "active")
-    assert unit_property("NRestarts") == "2" and status()["warnings"] == []
+    assert unit_property("NRestarts") == "2"
+    unshapeable = "no net_cls cgroup" if LAYOUT == "v1" else None  # systemd makes none
+    assert [w for w in status()["warnings"] if not (unshapeable and unshapeable in w)] == []
     Client(Config()).post("/v1/resume", object)
     run("systemctl", "stop", "sublet")
     assert unit_property("Result") == "success" and not shaped()
