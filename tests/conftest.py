@@ -36,6 +36,7 @@ def pytest_runtest_call(item):
     One that does not give way, such as a loop in C, ends the run at twice the limit.
     pytest-timeout would not do: it leaves the teardown of a failed test without a limit.
     """
+    __tracebackhide__ = True
     marker = item.get_closest_marker("time_limit_s")
     limit_s = float(marker.args[0] if marker else item.config.getini("time_limit_s")) * SLOWDOWN
 

@@ -42,7 +42,8 @@ class Cgroup:
             wanted = set(above.read("cgroup.controllers").split()) & set(V2_CONTROLLERS)
             wanted -= {without} if above.path else {without, "cpuset"}  # the sandbox's choice
             above.write("cgroup.subtree_control", " ".join(f"+{name}" for name in wanted))
-        child.directories.pop(without, None)
+        lacking = child.directories.get(without)  # and with it whatever is mounted there too
+        child.directories = {k: d for k, d in child.directories.items() if d != lacking}
         for directory in child.directories.values():
             directory.mkdir(exist_ok=True)
         for knob, value in {"cpus": cpus, "mem_mib": mem_mib, "weight": weight}.items():
@@ -169,6 +170,13 @@ class Cgroup:
     def charged_mib(self):
         """All memory that the kernel charges to it, page cache included."""
         return int(self.read("memory.current" if self.v2 else "memory.usage_in_bytes")) / MIB
+
+    @property
+    def swapped_mib(self):
+        if self.v2:
+            return int(self.read("memory.swap.current")) / MIB
+        counters = dict(map(str.split, self.read("memory.stat").splitlines()))
+        return int(counters["total_swap"]) / MIB
 
     @property
     def mem_high_mib(self):

@@ -67,7 +67,7 @@ def scripted(make_agent, script):
 def swap():
     if not IN_GUEST:
         pytest.skip("swap is the whole host's, so this runs only in the guest")
-    make = "fallocate -l 512M $0 && chmod 600 $0 && mkswap -q $0 && swapon $0"
+    make = "fallocate -l 512M $0 && chmod 600 $0 && mkswap $0 && swapon $0"
     subprocess.run(["sh", "-c", make, "/var/tmp/swap"], check=True)
     yield
     subprocess.run(["sh", "-c", "swapoff $0 && rm $0", "/var/tmp/swap"], check=True)

@@ -50,23 +50,30 @@ class Wiretap(ExitStack):
         self.enter_context(mock.patch.object(owner, name, tapped))
 
     def _wrote(self, directory, name, value):
-        path, file = self._estate.path_of(directory.path), Path(directory.path, name.split()[0])
+        file_name, _, disk = name.partition(" ")
+        path, file = self._estate.path_of(directory.path), Path(directory.path, file_name)
         if name == "cgroup.kill":
             self._hit(self._estate.pids_within(path), name)
         if not self._estate.protected(path):
             self._seen[name] += 1
-        elif self._is_original(file, value):
+        elif self._is_original(file, disk, value):
             self._seen["original put back"] += 1
         elif self._estate.may_be_lowered(file):
             self._seen["a parent's weight"] += 1
         else:
             self.offences.append(f"wrote {value} to {name} of {path!r}")
 
-    def _is_original(self, file, value):
+    def _is_original(self, file, disk, value):
+        """A file of I/O limits has a line for each disk, and each is put back by itself."""
         if file.name == oom.KNOB:
             return int(value) == oom_score("self")
-        owners = self._estate.settings
-        return file in owners and limit_files.read(file) == owners[file]
+        if (owners := self._estate.settings.get(file)) is None:
+            return False
+        now, then = (
+            [line for line in text.splitlines() if not disk or line.startswith(f"{disk} ")]
+            for text in (limit_files.read(file), owners)
+        )
+        return now == then
 
     def _signals(self, fd, signum):
         self._hit([int(os.readlink(f"/proc/self/fd/{fd}").split("/")[2].split()[0])], signum.name)

@@ -139,6 +139,7 @@ def test_a_units_throttle_is_taken_back_from_systemd(sandbox, make_agent, recove
         )
         copy(f"unit/{DROP_IN.name}", DROP_IN.parent)
         scenes.systemctl("daemon-reload")
+        (directory / "cpu.max").write_text("2000 10000")  # systemd 257's reload does not
 
         def quota():
             return shown("CPUQuotaPerSecUSec"), (directory / "cpu.max").read_text().strip()

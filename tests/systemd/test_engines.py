@@ -26,6 +26,11 @@ def container(name):
     return named[0]
 
 
+def parent(name):
+    """On v1 Docker makes cgroups by itself, and takes a relative path as beneath its own."""
+    return f"--cgroup-parent={name}" if V2 else f"--cgroup-parent=/{name}"
+
+
 @pytest.fixture(scope="module", autouse=True)
 def service():
     run("sublet", "install")
@@ -81,11 +86,10 @@ def test_an_engine_starts_updates_and_stops_a_container_that_is_confined(engine)
     common = ("--detach", "--network=none", "--stop-signal=KILL")
     # Left to itself, the kernel may keep both spinners off the service's core.
     on_each_core = " & ".join(f"/busybox taskset {n} {shlex.join(SPIN)}" for n in (1, 2))
-    run(
-        engine, "run", "--name=batch", f"--label={LABEL}", *common, "tiny", *SPIN[:-1], on_each_core
-    )
+    among_services = (parent("system.slice"), f"--label={LABEL}")
+    run(engine, "run", "--name=batch", *among_services, *common, "tiny", *SPIN[:-1], on_each_core)
     batch = eventually(lambda: container("batch"), timeout_s=40)
-    pinned = ("--cpuset-cpus=0", "--cgroup-parent=api.slice", "--memory=32m")
+    pinned = ("--cpuset-cpus=0", parent("api.slice"), "--memory=32m")
     run(engine, "run", "--name=api", *pinned, *common, "tiny", *SPIN)
     eventually(lambda: cores() == "1", timeout_s=20)
 

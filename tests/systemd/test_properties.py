@@ -151,8 +151,11 @@ def test_a_quota_that_the_owner_changes_is_the_new_original(job, how):
         run("systemctl", "set-property", *flags, job.name, "CPUQuota=70%")
     job.tick()
 
-    assert job.cpus() == 0.2
+    # On v1 systemd writes the new quota for the throttle's period, which reads as a tighter limit.
+    assert job.cpus() == 0.2 if V2 else job.cpus() <= 0.2
     eventually(lambda: job.allocated().cpus == 0.7)
+    job.hold(cpus=0.2)
+    assert job.cpus() == 0.2
     job.hold(cpus=0.1)
     job.enforcer.restore(priorities=False)
     assert_as_owned(job, 0.7, "700ms")

@@ -52,7 +52,7 @@ def test_with_swap_it_is_parked_and_finishes_later(swap, sandbox, make_agent, su
     eventually(lambda: (sandbox / "web").charged_mib > 760, timeout_s=30)
     eventually(lambda: container.charged_mib < 50)
     assert [(e["action"], e["reason"][:6]) for e in agent.events()] == [("freeze", "parked")]
-    assert int((sandbox / "web").read("memory.swap.current")) == 0
+    assert (sandbox / "web").swapped_mib == 0
 
     service.kill()
     job.stdin.write("\n")

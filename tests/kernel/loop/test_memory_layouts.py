@@ -168,4 +168,4 @@ def test_a_service_is_not_swapped_out_to_make_room_for_a_job(swap, sandbox, make
     agent = make_agent(WEB, BATCH).start()
     await_kill(loads.grow(job, 500, mib_per_s=50))
     assert (victims(agent), job.oom_kills) == (["batch/job"], 0)
-    assert int(web.read("memory.swap.current")) == 0
+    assert web.swapped_mib == 0
