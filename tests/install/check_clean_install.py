@@ -13,6 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import manual
+
 PROJECT = Path(__file__).parents[2]
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k not in {"PYTHONPATH", "SUBLET_CONFIG"}}
 
@@ -93,3 +95,19 @@ def test_install_finds_the_units_and_points_them_at_this_environment(prefix, dir
     units = directory / "staged/etc/systemd/system"
     assert f'ExecStart="{prefix}/bin/sublet" agent' in (units / "sublet.service").read_text()
     assert (units / "revocable.slice").is_file()
+
+
+def test_the_manuals_way_with_pip(tmp_path):
+    """Beneath a root of its own. tests/systemd/ starts what `sublet install` writes."""
+    own = {
+        "sudo python3": sys.executable,
+        "sudo ": "",
+        "/opt": tmp_path,
+        "/usr/local/bin": tmp_path / "bin",
+        "sublet install": f"sublet install --root {tmp_path}",
+        "enable --now": f"--root {tmp_path} enable",
+    }
+    (tmp_path / "bin").mkdir()
+    path = f"{tmp_path}/bin:{os.defpath}"
+    manual.run_block("docs/systemd.md", "pip install", cwd=PROJECT, own=own, PATH=path)
+    assert (tmp_path / "etc/systemd/system/multi-user.target.wants/sublet.service").is_symlink()

@@ -106,6 +106,6 @@ def test_an_unknown_name_is_answered_with_the_known_ones(sublet):
 
 
 def test_the_manuals_example_passes(sublet, tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/simulate.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/tuning.md").read_text()
     (tmp_path / "s.toml").write_text(manual.split("```toml")[1].split("```")[0])
     assert sublet("simulate", "s.toml")[0] == 0
