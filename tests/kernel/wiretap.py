@@ -4,6 +4,7 @@ Comparing before and after a tick would miss a change that the same tick undid.
 """
 
 import os
+import re
 from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
@@ -50,8 +51,8 @@ class Wiretap(ExitStack):
         self.enter_context(mock.patch.object(owner, name, tapped))
 
     def _wrote(self, directory, name, value):
-        file_name, _, disk = name.partition(" ")
-        path, file = self._estate.path_of(directory.path), Path(directory.path, file_name)
+        path, file = self._estate.path_of(directory.path), Path(directory.path, name.split()[0])
+        disk = "".join(re.findall(r"\d+:\d+ ", f"{name} {value}"))
         if name == "cgroup.kill":
             self._hit(self._estate.pids_within(path), name)
         if not self._estate.protected(path):
@@ -70,7 +71,7 @@ class Wiretap(ExitStack):
         if (owners := self._estate.settings.get(file)) is None:
             return False
         now, then = (
-            [line for line in text.splitlines() if not disk or line.startswith(f"{disk} ")]
+            [line for line in text.splitlines() if line.startswith(disk)]
             for text in (limit_files.read(file), owners)
         )
         return now == then
