@@ -93,6 +93,7 @@ class Jobs:
         return job is not None
 
     def reap_ended(self, snapshot: Snapshot) -> None:
+        self.table.sweep(snapshot)
         with self.ledger.saving_once():
             for job_id in self.running.follow(snapshot):
                 self.reap(job_id)

@@ -16,11 +16,11 @@ from agentd.jobs import cgroups
 from agentd.jobs.messages import JobId
 from agentd.linux.journal_file import JournalFile
 from resources import Resources, validate_role
-from resources.snapshot import Tier
+from resources.snapshot import Snapshot, Tier
 
 log = logging.getLogger(__name__)
 
-LOSS = "running jobs may go by their limits alone, and their cgroups may be left behind"
+LOSS = "running jobs may go by their limits alone"
 
 
 class Job(Struct, frozen=True):
@@ -110,17 +110,31 @@ class JobTable:
 
     def reap(self, job: Job) -> bool:
         """If nothing of a job runs, forget it and remove its cgroup. Returns whether it did."""
-        cgroup = Cgroup.at(self._layout, job.path)
-        if cgroup.directories and (cgroup.populated() or not cgroups.remove(cgroup)):
+        if not self._remove_if_empty(job.path):
             return False
         del self.running[job.id], self.rules[job.path]
-        if not any(other.tier is job.tier for other in self.running.values()):
-            home = Cgroup.at(self._layout, JOB_HOMES[job.tier])
-            if not home.children():
-                cgroups.remove(home)
+        self._leave(JOB_HOMES[job.tier])
         with suppress(OSError):  # a stale entry does no harm: its cgroup is gone
             self._save()
         return True
+
+    def sweep(self, snapshot: Snapshot) -> None:
+        """A job whose record was lost, as in a purge, would hold its slack for ever."""
+        homes = tuple(f"{home}/" for home in JOB_HOMES.values())
+        for path in (c.cgroup or "" for c in snapshot.containers) if self._file else ():
+            if path.startswith(homes) and path not in self.rules and self._remove_if_empty(path):
+                self._leave(path.partition("/")[0])
+
+    def _remove_if_empty(self, path: str) -> bool:
+        cgroup = Cgroup.at(self._layout, path)
+        return not cgroup.directories or (not cgroup.populated() and cgroups.remove(cgroup))
+
+    def _leave(self, path: str) -> None:
+        """The parent of the jobs goes with the last of them."""
+        if not any(job.startswith(f"{path}/") for job in self.rules):
+            home = Cgroup.at(self._layout, path)
+            if not home.children():
+                cgroups.remove(home)
 
     def _save(self) -> None:
         if self._file:

@@ -71,6 +71,17 @@ def test_a_bad_value_costs_only_its_job(sandbox, make_agent, bad):
     assert [each["id"] for each in agent.status()["jobs"]] == ["1-a"]
 
 
+def test_a_job_with_no_record_holds_its_slack_only_while_it_runs(sandbox, make_agent):
+    ended = sandbox.make("sublet-jobs/1-a", mem_mib=32)
+    process = loads.sleep(sandbox.make("sublet-jobs/2-b", mem_mib=64))
+    agent = make_agent().start()
+    eventually(lambda: not any(each.exists() for each in ended.directories.values()))
+    eventually(lambda: agent.status()["revocable_allocated"]["mem"] == 64)
+    process.kill()
+    home = sandbox / "sublet-jobs"
+    eventually(lambda: not any(each.exists() for each in home.directories.values()))
+
+
 def test_a_torn_line_does_not_swallow_the_next_event(sandbox, script, scripted):
     script.ask(sandbox.make("batch/job"), cpus=0.25)
     scripted.start()
