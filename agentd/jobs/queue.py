@@ -121,7 +121,7 @@ class JobQueue:
         for waiter in self.waiting:
             self._subscribe(waiter.job.framework, waiter.job.role)
         untried = [waiter for waiter in self._startable(now_s) if lendable.contains(waiter.room)]
-        first_in_line = None
+        first_in_line = True
         while any(free.contains(w.room) for w in untried) and (
             offer := self._next_offer(untried, now_s)
         ):
@@ -132,8 +132,8 @@ class JobQueue:
                 free = lendable - self._held_total
                 continue
             self.allocator.recover(offer)
-            if first_in_line is None:
-                first_in_line = waiter
+            if first_in_line:
+                first_in_line = False
                 waiter.patient_until_s = min(waiter.patient_until_s, now_s + PATIENCE_S)
             if now_s >= waiter.patient_until_s:
                 break
