@@ -11,6 +11,8 @@ __all__: list[str] = []
 
 MARGIN = 0.05
 """Of a pool's size. Freeing just the shortfall would have the next victim fall a moment later."""
+KEPT_ERROR_MIB = 8
+"""`mem_kept` is only this exact, so a job that is mostly that may free nothing at all."""
 
 
 def _worth(c: Container) -> tuple[bool, int]:
@@ -28,12 +30,14 @@ def in_order(candidates: Iterable[Container]) -> list[Container]:
     return sorted(candidates, key=rank)
 
 
+def _freed_mib(c: Container) -> float:
+    mib = (c.used.mem or 0.0) - c.mem_kept
+    return 0.0 if mib < min(c.mem_kept, KEPT_ERROR_MIB) else mib
+
+
 def by_what_death_frees(candidates: list[Container], shortfall_mib: float) -> list[Container]:
     """Takes off their use what may outlast them, unless the rest cannot cover the shortfall."""
-    certain = [
-        structs.replace(c, used=Use(c.used.cpus, max(0.0, (c.used.mem or 0.0) - c.mem_kept)))
-        for c in candidates
-    ]
+    certain = [structs.replace(c, used=Use(c.used.cpus, _freed_mib(c))) for c in candidates]
     return certain if sum(c.used.mem or 0.0 for c in certain) >= shortfall_mib else candidates
 
 

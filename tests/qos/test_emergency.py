@@ -49,6 +49,11 @@ def test_a_crumb_does_not_die_for_a_shortfall_that_nothing_can_cover():
     assert verdict.correcting
 
 
+def test_a_job_that_would_leave_its_memory_behind_does_not_die_for_a_sliver():
+    hoarder = job("hoarder", mem=2000.3, mem_kept=2000, priority=-1)
+    assert evicted(pressure().decide(at(0, 5999.8, hoarder, job("a", mem=1000)))) == {"a"}
+
+
 def test_many_crumbs_are_worth_taking():
     crumbs = [job(str(i), mem=10) for i in range(60)]
     assert len(evicted(pressure().decide(at(0, 9300, *crumbs)))) >= 50
