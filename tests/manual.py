@@ -46,13 +46,14 @@ def run_block(page, containing, *, cwd, own, **variables):
 
 
 def _shape(output):
-    """Without what differs from run to run: generated names, figures and so the padding."""
+    """Without what differs from run to run: names, figures, and so padding and line breaks."""
     output = re.sub(GENERATED, "-X", output)
     output = re.sub(r"\d(?:[\d.]|,\d)*", "N", re.sub("─+", "─", output))
-    return "".join(" ".join(line.split()) + "\n" for line in output.splitlines() if line.strip())
+    return " ".join(output.split())
 
 
 def _fits(shown, printed):
     """A line of `...` stands for any lines."""
-    pattern = "(?:.*\n)*".join(map(re.escape, _shape(shown).split("...\n")))
+    parts = re.split(r"(?m)^\.\.\.$", shown)
+    pattern = ".*".join(re.escape(_shape(part)) for part in parts)
     return re.fullmatch(pattern, _shape(printed)) is not None
