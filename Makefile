@@ -7,6 +7,8 @@ BIN := $(VENV)/bin
 WORKERS ?= 5
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --editable
 IN_GUEST := -m 'not any_layout'
+# Where it is set, each of the many processes that the tests start compiles Sublet again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help run deb image test lint
 .PHONY: test-install test-vm test-newest-python test-package test-matrix test-mesos test-kubernetes
