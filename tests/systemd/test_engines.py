@@ -1,10 +1,14 @@
 """The installed service finds real Docker and Podman containers by label, and corrects them."""
 
+import os
 import shlex
+import signal
 from pathlib import Path
 
 import pytest
 
+from agentd.cgroups.cgroup import Cgroup
+from agentd.cgroups.layout import Layout
 from agentd.client import Client
 from agentd.config import DEFAULT_FILE, Config
 from tests.harness import eventually
@@ -92,6 +96,10 @@ def test_an_engine_starts_updates_and_stops_a_container_that_is_confined(engine)
     pinned = ("--cpuset-cpus=0", parent("api.slice"), "--memory=32m")
     run(engine, "run", "--name=api", *pinned, *common, "tiny", *SPIN)
     eventually(lambda: cores() == "1", timeout_s=20)
+    # If they spun on, a quota of 0.01 cores would follow, and an emulated exec would take minutes.
+    for spinning in (container("api"), batch):
+        for pid in Cgroup.at(Layout.find("/"), spinning["cgroup"]).pids():
+            os.kill(pid, signal.SIGSTOP)
 
     run(engine, "exec", "batch", "/busybox", "true")
     run(engine, "update", "--memory=64m", "--memory-swap=64m", "batch")
