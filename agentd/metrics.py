@@ -132,7 +132,8 @@ def _work(status: Status, events: Mapping[Action, int]) -> Iterator[Metric]:
         decisions.add_metric([action.value], events.get(action, 0))
     yield decisions
     evictions = CounterMetricFamily("sublet_evictions", "Borrowers ended.", labels=["cause"])
-    for cause, count in status.evictions.items():
+    # One series is there from the start, so that their sum has a zero to rise from.
+    for cause, count in ({"memory": 0} | status.evictions).items():
         evictions.add_metric([cause], count)
     yield evictions
 

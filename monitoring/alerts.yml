@@ -41,10 +41,11 @@ groups:
           summary: Sublet on {{ $labels.instance }} has had a warning for half an hour.
           remedy: Read it in `sublet status`, and run `sublet check`.
 
-      # A dry run counts the evictions that it would have made.
+      # A dry run counts the evictions that it would have made. Most causes have no series
+      # before their first eviction, so the sum comes before the increase.
       - alert: SubletEvictsOften
         expr: >
-          sum without (action) (increase(sublet_events_total{action=~"terminate|kill"}[1h])) > 10
+          increase(sum without (cause) (sublet_evictions_total)[1h:1m]) > 10
           and ignoring (mode) sublet_mode{mode="acting"} == 1
         labels:
           severity: warning

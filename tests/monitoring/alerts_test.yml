@@ -58,17 +58,17 @@ tests:
         eval_time: 31m
         exp_samples: [{labels: '{alertname="SubletHasWarnings", instance="a"}', value: 1}]
 
-  - name: many evictions, but not few, throttles or a dry run
+  - name: many evictions, even the first, but not few, cancelled jobs or a dry run
     interval: 1m
     input_series:
       - {series: 'sublet_mode{instance="a", mode="acting"}', values: 1x60}
-      - {series: 'sublet_events_total{instance="a", action="kill"}', values: 0x30 6x30}
-      - {series: 'sublet_events_total{instance="a", action="terminate"}', values: 0x30 6x30}
+      - {series: 'sublet_evictions_total{instance="a", cause="memory"}', values: 0x30 6x30}
+      - {series: 'sublet_evictions_total{instance="a", cause="drain"}', values: _x30 6x30}
       - {series: 'sublet_mode{instance="b", mode="acting"}', values: 1x60}
-      - {series: 'sublet_events_total{instance="b", action="kill"}', values: 50x30 3x30}
-      - {series: 'sublet_events_total{instance="b", action="throttle"}', values: 0+5x60}
+      - {series: 'sublet_evictions_total{instance="b", cause="memory"}', values: 50x30 3x30}
+      - {series: 'sublet_events_total{instance="b", action="terminate"}', values: 0+5x60}
       - {series: 'sublet_mode{instance="c", mode="acting"}', values: 0x60}
-      - {series: 'sublet_events_total{instance="c", action="kill"}', values: 0+1x60}
+      - {series: 'sublet_evictions_total{instance="c", cause="memory"}', values: 0+1x60}
     promql_expr_test:
       - *quiet
       - <<: *firing
