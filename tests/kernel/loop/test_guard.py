@@ -22,8 +22,9 @@ def _limited(sandbox):
 
 
 def ring(agent):
-    sources = agent.sampler.memory_sources
-    agent.guard.react(lambda: {name: s.use_mib() for name, s in sources.items()}, lambda: None)
+    """Like the alarm, it asks the children where a parent's `memory.stat` lags."""
+    root = agent.sampler.memory_sources[""].memory
+    agent.guard.react(lambda: {"": root.measure().use_mib}, lambda: None)
 
 
 def victims(agent):
