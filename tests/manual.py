@@ -46,9 +46,12 @@ def run_block(page, containing, *, cwd, own, **variables):
 
 
 def _shape(output):
-    """Without what differs from run to run: names, figures, and so padding and line breaks."""
+    """Without what differs from run to run: names, figures, and so padding and line breaks.
+
+    A `?` is a figure that has not been measured yet.
+    """
     output = re.sub(GENERATED, "-X", output)
-    output = re.sub(r"\d(?:[\d.]|,\d)*", "N", re.sub("─+", "─", output))
+    output = re.sub(r"\d(?:[\d.]|,\d)*|\?", "N", re.sub("─+", "─", output))
     return " ".join(output.split())
 
 
