@@ -78,3 +78,10 @@ def test_making_a_token(run_block, tmp_path):
     run_block("docs/cluster.md", "openssl", own={"/etc/sublet": tmp_path})
     token = (tmp_path / "token").stat()
     assert (token.st_size, token.st_mode & 0o777) == (65, 0o600)
+
+
+def test_planning_from_a_mesos_masters_state(run_block):
+    installed("curl")
+    recorded = CHECKOUT / "tests/allocator/recorded"
+    own = {f"master:5050/{n}": (recorded / f"master-{n}.json").as_uri() for n in ("state", "roles")}
+    assert "mixed gets 1 offer" in run_block("docs/allocator.md", "allocator plan", own=own)

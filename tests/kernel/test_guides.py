@@ -1,5 +1,6 @@
 """The guides that need no systemd print what they show, with stand-ins for the reader's own."""
 
+import json
 import os
 from functools import partial
 
@@ -11,6 +12,7 @@ from tests.estimators.replay.traces import write_trace
 from tests.harness import loads
 from tests.harness.agent import CHECKOUT, SUBLET
 from tests.kernel.scenes import WEB
+from tests.monitoring.conftest import installed
 
 pytestmark = pytest.mark.any_layout
 
@@ -57,3 +59,10 @@ def test_reporting(agent, follow, tmp_path):
     agent.restart()
     agent.run("run", "--cpus=0.01", "--mem=32M", "--", "timeout", "3", "sha1sum", "/dev/zero")
     follow("docs/report.md")
+
+
+def test_asking_the_api(agent, tmp_path):
+    installed("curl")
+    own = {"/run/sublet/agent.sock": agent.socket}
+    answer = manual.run_block("docs/api.md", "curl", cwd=tmp_path, own=own, no_proxy="*")
+    assert [each["id"] for each in json.loads(answer)["containers"]] == ["web"]
