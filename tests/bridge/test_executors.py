@@ -72,7 +72,7 @@ def test_a_kill_lapses_once_its_executor_holds_nothing_revocable():
         (b'{"executors": [{}]}', "executor_info"),
         (b'{"total": 3}', "total"),
         (b'{"total": [{"name": "cpus", "type": "SCALAR", "scalar": {"value": -1}}]}', "cpus"),
-        (b'{"total": ' + b"[" * 100_000, "recursion"),
+        (b'{"total": ' + b"[" * 100_000, "recursion|Stack overflow"),
     ],
     ids=range(6),
 )
