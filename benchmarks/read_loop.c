@@ -3,6 +3,7 @@
  * The argument names a list with one path a line. A leading "+" means that the file is opened
  * anew on each pass. Each byte on standard input asks for a pass, whose CPU seconds are printed.
  */
+#include <err.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,7 +32,7 @@ int main(int argc, char **argv) {
         double start = cpu_seconds();
         for (int i = 0; i < count; i++) {
             int fd = fds[i] < 0 ? open(paths[i] + 1, O_RDONLY) : fds[i];
-            if (pread(fd, buffer, sizeof buffer, 0) <= 0) return 1;
+            if (pread(fd, buffer, sizeof buffer, 0) < 0) err(1, "%s", paths[i]);
             if (fds[i] < 0) close(fd);
         }
         printf("%f\n", cpu_seconds() - start);
