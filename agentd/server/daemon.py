@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import signal
+import socket
 from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
 
@@ -190,6 +191,10 @@ class Daemon:
             await limited(self._api.socket_app(routes)), config.socket
         )
         servers.callback(local.close)
+        # After a restart every waiting job calls at once. asyncio's own `backlog` would also have
+        # it accept that many in one go, ahead of the limit on connections.
+        with local.sockets[0].dup() as listener:
+            listener.listen(socket.SOMAXCONN)
         servers.callback(Path(config.socket).unlink, missing_ok=True)
         os.chmod(config.socket, 0o666)  # anyone may read; routes that act check who is calling
         log.info("listening on %s", config.socket)

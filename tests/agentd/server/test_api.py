@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import signal
 import socket
 import subprocess
 import urllib.error
@@ -159,3 +160,14 @@ def test_a_body_that_cannot_be_read_is_a_bad_request(make_agent, route, header, 
         )
         connection.sendall(head.encode() + body)
         assert int(connection.recv(4096).split()[1]) == 400
+
+
+def test_hundreds_who_call_at_once_are_not_turned_away(make_agent):
+    agent = make_agent().start()
+    with contextlib.ExitStack() as stack:
+        agent.process.send_signal(signal.SIGSTOP)
+        stack.callback(agent.process.send_signal, signal.SIGCONT)
+        callers = [stack.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(300)]
+        for each in callers:
+            each.setblocking(False)
+        assert {each.connect_ex(str(agent.socket)) for each in callers} == {0}
