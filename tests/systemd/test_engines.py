@@ -60,6 +60,7 @@ def test_a_labelled_container_is_throttled_and_evicted_and_a_service_is_not(engi
     def runs(name):
         return run(engine, "inspect", "--format={{.State.Running}}", name).strip() == "true"
 
+    earlier = len(AGENT.get("/v1/events", list))
     # In this order, as an emulated start is so long that web's wait for it would be a baseline.
     start("encode", f"--label={LABEL}", "--cpus=0.9", "--memory=32m")
     eventually(lambda: container("encode")["used"]["cpus"], timeout_s=40)
@@ -79,7 +80,7 @@ def test_a_labelled_container_is_throttled_and_evicted_and_a_service_is_not(engi
     finally:
         AGENT.post("/v1/resume", object)
     assert runs("web")
-    assert {event["container"] for event in AGENT.get("/v1/events", list)} == {"encode"}
+    assert {event["container"] for event in AGENT.get("/v1/events", list)[earlier:]} == {"encode"}
 
 
 @pytest.mark.parametrize("engine", ["docker"], indirect=True)
