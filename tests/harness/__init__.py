@@ -13,7 +13,7 @@ from tests.harness import loads
 from tests.harness.agent import Agent
 from tests.harness.cgroup import Cgroup
 from tests.harness.hierarchies import UnavailableError
-from tests.harness.polling import SLOWDOWN, consistently, eventually
+from tests.harness.polling import SLOWDOWN, consistently, eventually, rate
 from tests.harness.sandbox import Sandbox
 
 __all__ = [
@@ -25,4 +25,5 @@ __all__ = [
     "consistently",
     "eventually",
     "loads",
+    "rate",
 ]

@@ -3,7 +3,7 @@
 import os
 import time
 
-__all__ = ["SLOWDOWN", "consistently", "eventually"]
+__all__ = ["SLOWDOWN", "consistently", "eventually", "rate"]
 
 SLOWDOWN = float(os.environ.get("SUBLET_TEST_SLOWDOWN") or 1)
 PAUSE_S = 0.05 * SLOWDOWN
@@ -31,6 +31,13 @@ def consistently(check, span_s=1):
     deadline_s = time.monotonic() + span_s * SLOWDOWN
     while _require(check, "became false") and time.monotonic() < deadline_s:
         time.sleep(PAUSE_S)
+
+
+def rate(counter, span_s=0.5):
+    """By how much `counter()` rises in a second, over the span."""
+    began_s, before = time.monotonic(), counter()
+    time.sleep(span_s * SLOWDOWN)
+    return (counter() - before) / (time.monotonic() - began_s)
 
 
 def _require(check, complaint):

@@ -1,12 +1,11 @@
 """The other tests can be trusted only if the harness does what it says."""
 
 import signal
-import time
 
 import pytest
 from pytest import approx
 
-from tests.harness import Sandbox, consistently, eventually, loads
+from tests.harness import Sandbox, consistently, eventually, loads, rate
 
 
 def test_limits_read_back_as_they_were_set(sandbox):
@@ -20,13 +19,7 @@ def test_a_burner_uses_the_cores_it_is_told_to(sandbox):
     sandbox.weight = 10_000
     job = sandbox.make("job")
     loads.burn(job, cpus=0.3)
-
-    def cores():
-        cpu_s, wall_s = job.cpu_time_s, time.monotonic()
-        time.sleep(0.5)
-        return (job.cpu_time_s - cpu_s) / (time.monotonic() - wall_s)
-
-    eventually(lambda: cores() == approx(0.3, abs=0.03))
+    eventually(lambda: rate(lambda: job.cpu_time_s) == approx(0.3, abs=0.03))
 
 
 @pytest.mark.usefixtures("sandbox")

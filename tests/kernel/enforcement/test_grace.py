@@ -1,11 +1,9 @@
 """Victims' grace comes out of one budget."""
 
-import time
-
 from pytest import approx
 
 from qos.grace import AMPLE_CPUS, SCARCE_CPUS
-from tests.harness import SLOWDOWN, eventually, loads
+from tests.harness import eventually, loads, rate
 from tests.kernel.scenes import heavy_parent, pin
 
 DEAF_SPINNER = "trap '' TERM; echo; while :; do :; done"
@@ -29,10 +27,8 @@ def test_a_service_keeps_its_cpu_while_eight_victims_ignore_sigterm(sandbox, scr
     eventually(lambda: len(scripted.events(action="terminate")) == len(jobs))
     eventually(lambda: total_quota(jobs) == approx(SCARCE_CPUS, rel=0.1))
 
-    before = web.cpu_time_s, batch.cpu_time_s
-    time.sleep(2 * SLOWDOWN)
-    served_s, spun_s = web.cpu_time_s - before[0], batch.cpu_time_s - before[1]
-    assert spun_s > 0 and served_s / (served_s + spun_s) >= 0.8
+    # What the service gets depends on the rest of the machine. What the victims take does not.
+    assert 0 < rate(lambda: batch.cpu_time_s, span_s=2) <= 0.2
 
 
 def test_the_budget_is_ample_until_a_service_waits_and_passes_to_those_left(

@@ -1,7 +1,5 @@
 """Each rung short of eviction takes effect in the kernel, and is undone."""
 
-import time
-
 import psutil
 import pytest
 from pytest import approx
@@ -9,7 +7,7 @@ from pytest import approx
 from agentd.cgroups import disks
 from agentd.cgroups.cgroup import Cgroup
 from agentd.cgroups.directory import Directory
-from tests.harness import SLOWDOWN, consistently, eventually, loads
+from tests.harness import consistently, eventually, loads, rate
 from tests.kernel.scenes import BATCH, WEB, oom_score_adj, settings_of
 
 FREEZABLE = BATCH | {"freeze": True}
@@ -18,12 +16,6 @@ FREEZABLE = BATCH | {"freeze": True}
 @pytest.fixture
 def job(sandbox):
     return sandbox.make("batch/job")
-
-
-def rate(counter):
-    began_s, before = time.monotonic(), counter()
-    time.sleep(0.5 * SLOWDOWN)
-    return (counter() - before) / (time.monotonic() - began_s)
 
 
 def test_low_priorities_reach_later_processes_and_restore_all_undoes_them(job, make_agent):
