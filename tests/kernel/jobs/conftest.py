@@ -8,7 +8,7 @@ import pytest
 
 from tests.harness import eventually
 from tests.harness.agent import CHECKOUT
-from tests.kernel.jobs.users import FIXED, GROUP
+from tests.kernel.jobs.users import FIXED, GROUP, ledger
 from tests.kernel.scenes import IN_GUEST
 
 # The interpreter may lie where only root can read, so the user changes after the imports.
@@ -73,6 +73,13 @@ def agent(make_agent):
     """What is detached is cancelled in the end, as it would outlive the test."""
     agent = make_agent(estimator=FIXED, run={"group": GROUP}).start()
     yield agent
-    for job in agent.status()["jobs"] if agent.running else ():
+    if not agent.running:
+        agent.start()
+    for job in unfinished(agent):
         agent.post(f"/v1/jobs/{job['id']}/cancel", None)
-    eventually(lambda: not agent.running or not agent.status()["jobs"])
+    eventually(lambda: not any(job["log"] for job in unfinished(agent)))
+
+
+def unfinished(agent):
+    """The status leaves out most of a long queue, and jobs that have yet to report their end."""
+    return [job for job in ledger(agent) if job["state"] in ("waiting", "running")]
