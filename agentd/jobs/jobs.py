@@ -19,9 +19,6 @@ from agentd.jobs.tickets import Ticket
 from resources import Resources
 from resources.snapshot import Quantity, Snapshot
 
-RETURN_S = 10.0
-"""How long after a restart a job keeps those behind it waiting until it has connected again."""
-
 
 class Jobs:
     def __init__(self, config: Config, layout: Layout, faults: Faults, *, acts: bool) -> None:
@@ -145,7 +142,7 @@ class Jobs:
         elif attempt.waiting and attempt.supervisor:
             self.enqueue(attempt)
             if ticket := self.tickets.get(attempt.job):
-                ticket.waiter.awaited_until_s = time.monotonic() + RETURN_S
+                ticket.await_return()
         elif attempt.waiting:
             self.forget(attempt)
         elif attempt.over:

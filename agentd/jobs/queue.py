@@ -14,6 +14,8 @@ from resources.snapshot import Quantity
 AGENT_ID = "local"
 PATIENCE_S = 30.0
 """Smaller jobs may pass the first in line for this long. After that, slack is saved up for it."""
+RETURN_S = 10.0
+"""How long a job that has lost its connection keeps those behind it waiting."""
 DURATIONS_S = (10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 14400, 21600, 43200, 86400)
 """A job's is rounded up to one of these, since each costs a prediction."""
 
@@ -118,6 +120,7 @@ class JobQueue:
         """Start every job whose turn it is."""
         lendable = self.lendable
         free = lendable - self._held_total
+        self._note_returns(now_s)
         for waiter in self.waiting:
             self._subscribe(waiter.job.framework, waiter.job.role)
         untried = [waiter for waiter in self._startable(now_s) if lendable.contains(waiter.room)]
@@ -144,6 +147,14 @@ class JobQueue:
         for framework in self._frameworks - busy:
             self._frameworks.remove(framework)
             self.allocator.remove_framework(framework)
+
+    def _note_returns(self, now_s: float) -> None:
+        """While a user's jobs are coming back, however slowly, the rest are on their way."""
+        awaited = [waiter for waiter in self.waiting if waiter.awaited_until_s]
+        returning = {waiter.job.framework for waiter in awaited if waiter.ready}
+        for waiter in awaited:
+            if waiter.job.framework in returning:
+                waiter.awaited_until_s = 0.0 if waiter.ready else now_s + RETURN_S
 
     def _startable(self, now_s: float) -> Iterator[Waiter]:
         """An attempt never starts while anything of the one before it runs."""

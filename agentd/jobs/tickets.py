@@ -9,7 +9,7 @@ from agentd.errors import SubletError
 from agentd.jobs.attempts import Attempt
 from agentd.jobs.caller import Caller
 from agentd.jobs.messages import Progress
-from agentd.jobs.queue import Waiter
+from agentd.jobs.queue import RETURN_S, Waiter
 from agentd.jobs.table import Job
 
 
@@ -35,12 +35,17 @@ class Ticket:
     @contextmanager
     def attended_by(self, caller: Caller) -> Iterator[None]:
         self._callers.append(caller)
-        self.waiter.ready, self.waiter.awaited_until_s = True, 0.0
+        self.waiter.ready = True
         try:
             yield
         finally:
             self._callers.remove(caller)
-            self.waiter.ready = self.attended
+            if not self.attended:
+                self.await_return()
+
+    def await_return(self) -> None:
+        """For a job whose connection has ended, as all do when the agent restarts or stalls."""
+        self.waiter.ready, self.waiter.awaited_until_s = False, time.monotonic() + RETURN_S
 
     async def wait(self, timeout_s: float) -> None:
         with suppress(TimeoutError):

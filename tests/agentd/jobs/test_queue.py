@@ -1,7 +1,7 @@
 import itertools
 from collections import Counter
 
-from agentd.jobs.queue import PATIENCE_S, JobQueue, Waiter
+from agentd.jobs.queue import PATIENCE_S, RETURN_S, JobQueue, Waiter
 from agentd.jobs.table import Job
 from resources import Resources
 from resources.snapshot import Quantity
@@ -121,3 +121,14 @@ def test_after_a_restart_a_job_keeps_its_place_until_it_has_had_time_to_connect(
     absent.ready, absent.awaited_until_s = False, 10
     host.submit("alice", 1), host.submit("bob", 1)
     assert (host.tick(at=9), host.tick(at=10)) == ({"bob": 1}, {"alice": 1, "bob": 1})
+
+
+def test_the_time_to_connect_lasts_while_the_users_other_jobs_are_coming_back():
+    host = Host(9)
+    _, *others = waiters = [host.submit(user, 1) for user in ("alice", "alice", "alice", "bob")]
+    for waiter in waiters:
+        waiter.ready, waiter.awaited_until_s = False, 10
+    for waiter, at in zip(others, (15, 20, 25), strict=True):
+        waiter.ready = True
+        assert not host.tick(at)["alice"]
+    assert host.tick(at=20 + RETURN_S) == {"alice": 2, "bob": 1}

@@ -5,9 +5,10 @@ import os
 import subprocess
 import sys
 
+import psutil
 import pytest
 
-from tests.harness import eventually
+from tests.harness import consistently, eventually
 from tests.harness.agent import CHECKOUT
 from tests.kernel.jobs.users import FIXED, finish, jobs, ledger
 
@@ -54,6 +55,24 @@ def test_waiting_jobs_drain_in_order_and_once_each_across_crashes(agent):
     assert ran.read_text().split() == [str(number) for number in range(count)]
     agent.restart()
     assert [(job["id"], job["state"]) for job in ledger(agent)] == [(i, "succeeded") for i in ids]
+
+
+def test_a_job_that_gave_a_stalled_agent_up_keeps_its_place(agent, submit):
+    agent.post("/v1/pause", None)
+    first = submit(agent, *WHOLE, "true")
+    assert "an operator has paused" in first.stderr.readline()
+    second = submit(agent, *WHOLE, "true")
+    assert "an operator has paused" in second.stderr.readline()
+    (waiter,) = psutil.Process(first.pid).children()
+    with agent.suspended():
+        assert "the agent has stopped" in first.stderr.readline()
+        waiter.suspend()
+    try:
+        agent.post("/v1/resume", None)
+        consistently(lambda: len(jobs(agent, "waiting")) == 2, span_s=1.5)
+    finally:
+        waiter.resume()
+    assert (finish(first)[0], finish(second)[0]) == (0, 0)
 
 
 def test_a_job_that_may_wait_is_submitted_during_a_restart(make_agent, submit):
