@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from estimators import PeakEstimator
+from tests import manual
 from tests.allocator.service.scenes import Service
 from tests.harness import Agent, consistently, eventually, limit_files, loads
 from tests.harness.agent import CHECKOUT, TIMEOUT_S
@@ -157,6 +158,18 @@ def test_a_units_throttle_is_taken_back_from_systemd(sandbox, make_agent, recove
         scenes.systemctl("daemon-reload")
         assert (quota(), shown("CPUWeight")) == (("900ms", "90000 100000"), "200")
         assert not DROP_IN.exists()
+
+
+@scenes.in_guest
+def test_the_manual_removes_a_throttle_that_the_release_left_as_an_owners(tmp_path):
+    left = f"/run/systemd/system.control/{scenes.UNIT}.d/50-CPUQuota.conf"
+    with scenes.owned_unit():
+        scenes.systemctl("set-property", "--runtime", scenes.UNIT, "CPUQuota=20%")
+        assert shown("CPUQuotaPerSecUSec") == "200ms"
+        own = {"sudo ": "", "FILE": left}
+        found = manual.run_block("docs/systemd.md", "50-CPUQuota", cwd=tmp_path, own=own)
+        assert f"{left}:CPUQuota=20" in found
+        assert shown("CPUQuotaPerSecUSec") == "900ms"
 
 
 def test_the_link_journal_gives_a_shaped_link_back(wire, make_agent):
