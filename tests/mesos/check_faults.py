@@ -116,7 +116,7 @@ def test_restarting_the_mesos_agent_loses_no_task_even_a_throttled_one(
     cue.go()
     eventually(lambda: job.cpus is not None)
 
-    cluster.restart_agent()
+    cluster.restart_agent("--executor_reregistration_timeout=15secs")  # as the manual says
     consistently(lambda: both_run(framework), span_s=8)
     assert cluster.revocable("used") == (0.5, 64)
     assert daemon.containers().keys() == {web, batch}

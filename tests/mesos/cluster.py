@@ -24,12 +24,12 @@ ENVIRONMENT = {
 
 
 def get(port, route):
-    """`None` until the server is up."""
+    """`None` until the server is up. A request that comes as it starts may never be answered."""
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=10)) as server:
         try:
             server.request("GET", route)
             response = server.getresponse()
-        except ConnectionError:
+        except (ConnectionError, TimeoutError):
             return None
         return json.loads(response.read() or "{}") if response.status == 200 else None
 
@@ -75,9 +75,9 @@ class Cluster:
         self.agent = self._spawn("agent", command)
         eventually(self._registered, timeout_s=60)
 
-    def restart_agent(self):
+    def restart_agent(self, *more_flags):
         _end(self.agent)
-        self.start_agent(self._flags)
+        self.start_agent([*self._flags, *more_flags])
 
     def revocable(self, figure="total"):
         """The master's `total` or `used`, as (cpus, MiB)."""
