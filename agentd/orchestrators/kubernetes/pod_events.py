@@ -18,6 +18,8 @@ from agentd.orchestrators.kubernetes.objects import timestamp
 from agentd.orchestrators.kubernetes.pods import KnownPod
 
 REPEAT_AFTER_S = 60.0
+AFTER_REFUSAL_S, MOST_REFUSALS = 10.0, 6
+"""A refusal may pass: an API server that has just started forbids all until it knows its roles."""
 MOST_UNSENT = 1000
 MAX_MESSAGE = 1024
 ORDINARY = {"Released"}
@@ -33,6 +35,7 @@ class _Series:
     count: int = 0
     sent_count: int = 0
     due_s: float = 0.0
+    refusals: int = 0
 
 
 class PodEvents:
@@ -41,7 +44,6 @@ class PodEvents:
         self._faults = faults
         self._series: dict[tuple[str, str], _Series] = {}
         self._news = asyncio.Event()
-        self._refused_uid: str | None = None
 
     def tell(self, pod: KnownPod, reason: str, message: str, *, once: bool = False) -> None:
         series = self._series.setdefault((pod.uid, reason), _Series(pod, reason, time.time()))
@@ -55,9 +57,6 @@ class PodEvents:
         unsent = [key for key, series in self._series.items() if not series.sent_count]
         owed = set(unsent[-MOST_UNSENT:])
         self._series = {k: each for k, each in self._series.items() if k[0] in uids or k in owed}
-        if self._refused_uid and self._refused_uid not in uids:  # as when its namespace went
-            self._refused_uid = None
-            self._faults.report("pod events", None)
 
     async def run(self, api: Api) -> None:
         backoff = Backoff()
@@ -66,24 +65,30 @@ class PodEvents:
             behind = (each for each in self._series.values() if each.count > each.sent_count)
             series = min(behind, key=lambda each: each.due_s, default=None)
             wait_s = series.due_s - time.monotonic() if series else math.inf
+            if series is None:
+                self._faults.report("pod events", None)
             if series is None or wait_s > 0:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(wait_s if series else None):
                         await self._news.wait()
                 continue
-            count, problem = series.count, None
+            count = series.count
             try:
                 await self._send(api, series)
                 backoff.reset()
             except ApiError as error:
                 problem = f"an Event on {series.pod.id} could not be made: {error}"
-                if not 400 <= error.status < 429:  # it may pass
-                    self._faults.report("pod events", problem)
+                self._faults.report("pod events", problem)
+                if not 400 <= error.status < 429:
                     await backoff.wait()
                     continue
-            self._refused_uid = series.pod.uid if problem else None
-            self._faults.report("pod events", problem)
-            series.sent_count, series.due_s = count, time.monotonic() + REPEAT_AFTER_S
+                series.refusals += 1
+                if series.refusals < MOST_REFUSALS:
+                    series.due_s = time.monotonic() + AFTER_REFUSAL_S
+                    continue
+            self._faults.report("pod events", None)
+            series.sent_count, series.refusals = count, 0
+            series.due_s = time.monotonic() + REPEAT_AFTER_S
 
     async def _send(self, api: Api, series: _Series) -> None:
         """Its name is fixed, so that a restarted agent carries on with the same Event."""
