@@ -68,11 +68,11 @@ class Agent:
         )
         self.guard = Guard(self._control, acts=acts)
         self.experience = Experience()
-        self.history, self._experience_history = self.histories = [
-            History(Path(config.state_dir), faults, keeps=keeps_history) for _ in range(2)
-        ]
+        self.history = History(Path(config.state_dir), faults, keeps=keeps_history)
         self.history.attach(self._estimator)
-        self._experience_history.attach(self.experience)
+        experience_history = History(Path(config.state_dir), faults, keeps=keeps_history)
+        experience_history.attach(self.experience)
+        self.histories = [self.history, experience_history]
         self.events = EventLog(faults)
         self._rehearsal = Rehearsal(self.events) if dry_run else None
         self.pause = Pause(config, faults, acts=acts)
