@@ -126,7 +126,8 @@ def test_a_victim_that_is_restarted_at_once_is_held_back(
         time.sleep(0.001)
     # Without cgroup.kill, the first successor cannot be told from a child that got away.
     # Nor can the second, if the first was killed before it had joined the freezer.
-    assert restarts <= (3 if launcher else 1)
+    unified = None if launcher else job.directories.get(UNIFIED)
+    assert restarts <= (1 if unified and (unified / "cgroup.kill").exists() else 3)
     assert worker.poll() is None
     assert agent.container(job.path)["state"] == "frozen"
     assert agent.events(action="freeze")[0]["signal"] == "memory_headroom"
