@@ -24,6 +24,18 @@ HOST_PATHS = ("/run/sublet", "/var/lib/sublet")
 SOCKET = "/run/sublet/agent.sock"
 
 
+@contextlib.contextmanager
+def forbidden(resource):
+    """Take that resource out of the agent's role for a while."""
+    role = f"/apis/rbac.authorization.k8s.io/v1/clusterroles/{RELEASE}"
+    rules = api.get(role)["rules"]
+    api.call("PATCH", role, {"rules": [each for each in rules if each["resources"] != [resource]]})
+    try:
+        yield
+    finally:
+        api.call("PATCH", role, {"rules": rules})
+
+
 class Chart:
     """Leaving the `with` block removes the release, the agent's files and the node's figures."""
 

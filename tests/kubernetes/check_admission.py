@@ -7,7 +7,7 @@ import pytest
 from tests.harness import eventually
 from tests.kubernetes import api, node
 from tests.kubernetes.api import CHECKOUT, MEMORY, MIB, MILLICPU
-from tests.kubernetes.chart import NAMESPACE, RELEASE
+from tests.kubernetes.chart import NAMESPACE, RELEASE, forbidden
 from tests.kubernetes.workloads import LABEL, SOME, Pod, container, pod_manifest
 
 pytestmark = pytest.mark.usefixtures("agent")
@@ -104,10 +104,5 @@ def test_check_names_what_the_pod_lacks(agent, script, words):
 
 def test_check_names_a_missing_permission(agent):
     assert check(agent)[0] == 0
-    role = f"/apis/rbac.authorization.k8s.io/v1/clusterroles/{RELEASE}"
-    rules = api.get(role)["rules"]
-    api.call("PATCH", role, {"rules": [r for r in rules if r["resources"] != ["pods/eviction"]]})
-    try:
+    with forbidden("pods/eviction"):
         eventually(lambda: "may not create pods/eviction, so it cannot evict" in check(agent)[1])
-    finally:
-        api.call("PATCH", role, {"rules": rules})

@@ -1,6 +1,5 @@
 """Whatever goes away for a while, no running borrower fails for it."""
 
-import contextlib
 import time
 from pathlib import Path
 
@@ -8,9 +7,9 @@ import psutil
 import pytest
 
 from tests.harness import consistently, eventually
-from tests.kubernetes import api, node
+from tests.kubernetes import node
 from tests.kubernetes.api import MEMORY, MIB, MILLICPU
-from tests.kubernetes.chart import FIXED, FIXED_FIGURES, RELEASE
+from tests.kubernetes.chart import FIXED, FIXED_FIGURES, forbidden
 from tests.kubernetes.workloads import SOME, Job, Pod, forbid_eviction
 
 OUTAGE_S = 120
@@ -39,18 +38,6 @@ def kill_and_await_the_next(agent):
     killed = agent.pid
     agent.kill()
     eventually(lambda: agent.pid != killed, 90)
-
-
-@contextlib.contextmanager
-def events_forbidden():
-    """As everything is for a moment, when an API server starts and has yet to load its roles."""
-    role = f"/apis/rbac.authorization.k8s.io/v1/clusterroles/{RELEASE}"
-    rules = api.get(role)["rules"]
-    api.call("PATCH", role, {"rules": [each for each in rules if each["resources"] != ["events"]]})
-    try:
-        yield
-    finally:
-        api.call("PATCH", role, {"rules": rules})
 
 
 def test_the_kubelet_restarts(agent, borrower, restart_kubelet):
@@ -102,7 +89,7 @@ def test_a_watch_expires_and_what_it_missed_is_noticed(agent, borrower):
 
 
 def test_an_event_that_is_refused_at_first_is_made_later(agent):
-    with events_forbidden():
+    with forbidden("events"):  # as all is, until an API server that starts has loaded its roles
         pod = Pod.create("leaver", borrow=SOME).running()
         agent.drain()
         eventually(lambda: "is forbidden" in str(agent.status()["warnings"]))
