@@ -161,7 +161,7 @@ def test_a_units_throttle_is_taken_back_from_systemd(sandbox, make_agent, recove
 
 
 @scenes.in_guest
-def test_the_manual_removes_a_throttle_that_the_release_left_as_an_owners(sandbox, tmp_path):
+def test_the_manual_removes_a_throttle_that_the_release_left_as_an_owners(tmp_path):
     left = f"/run/systemd/system.control/{scenes.UNIT}.d/50-CPUQuota.conf"
     with scenes.owned_unit():
         scenes.systemctl("set-property", "--runtime", scenes.UNIT, "CPUQuota=20%")
