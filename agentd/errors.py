@@ -4,8 +4,6 @@ import logging
 from collections.abc import Callable
 from typing import TypeVar
 
-__all__: list[str] = []
-
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")

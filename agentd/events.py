@@ -20,8 +20,6 @@ from qos import Limits
 from qos.actions import Action, amounts, to_amounts
 from resources.snapshot import Container
 
-__all__ = ["Event", "EventLog", "stored_events"]
-
 log = logging.getLogger(__name__)
 
 KEPT = 1000

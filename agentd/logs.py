@@ -12,8 +12,6 @@ from time import monotonic
 
 from agentd.text import printable
 
-__all__ = ["in_background", "printable", "to_standard_error"]
-
 BACKLOG = 10_000
 FLUSH_TIMEOUT_S = 2.0
 SYSLOG_PRIORITIES = {"DEBUG": 7, "INFO": 6, "WARNING": 4, "ERROR": 3, "CRITICAL": 2}

@@ -23,8 +23,6 @@ from qos.actions import Action
 from resources.snapshot import State, Tier
 from resources.units import MIB
 
-__all__ = ["TICK_SECONDS", "render"]
-
 MOST_CONTAINERS = 500
 """Past this, only the largest get series of their own."""
 

@@ -2,8 +2,6 @@
 
 import os
 
-__all__: list[str] = []
-
 
 def printable(text: str) -> str:
     """Names come from users, and must not be able to steer a terminal or forge a line."""

@@ -15,8 +15,6 @@ from allocator.sorter import DrfOrder
 from allocator.tree import Role, Seat
 from resources import Resources
 
-__all__ = ["AllocationPass", "Offer"]
-
 _NO_NAMES: frozenset[str] = frozenset()
 
 

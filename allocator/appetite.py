@@ -8,8 +8,6 @@ from typing import NamedTuple
 from resources import Kind, Resources
 from resources.values import size_milli
 
-__all__ = ["Appetite", "Capability", "Minimum"]
-
 
 class Capability(StrEnum):
     """The capabilities of a Mesos framework that change what it is offered."""

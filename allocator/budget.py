@@ -9,8 +9,6 @@ from allocator.cluster import Cluster
 from allocator.quantities import Quantities, chop, decrease, difference, increase, is_plain
 from resources import Resources
 
-__all__ = ["Budget", "Portion"]
-
 _NOTHING = Resources()
 
 

@@ -8,8 +8,6 @@ from msgspec import Meta, Struct
 
 from allocator.errors import AllocatorError
 
-__all__: list[str] = []
-
 _Seconds: TypeAlias = Annotated[float, Meta(ge=0, le=1e12)]
 
 

@@ -9,8 +9,6 @@ from allocator.quota import Quota
 from allocator.tree import RoleTree, Seat
 from resources import Resources
 
-__all__ = ["Agent", "Cluster", "Framework"]
-
 
 @dataclass(slots=True, eq=False)
 class Agent:

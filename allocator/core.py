@@ -14,8 +14,6 @@ from allocator.quota import Quota
 from allocator.tree import Refusal, Seat
 from resources import Resources, validate_role
 
-__all__ = ["Allocator"]
-
 _DEFAULT_REFUSE_SECONDS = 5.0
 _MAX_REFUSE_SECONDS = 365 * 24 * 3600.0
 

@@ -19,8 +19,6 @@ from allocator.quantities import Quantities
 from allocator.tree import Seat
 from resources import Resources
 
-__all__ = ["Cause", "Denial"]
-
 
 class Cause(StrEnum):
     """What keeps resources from a framework, or from a role."""

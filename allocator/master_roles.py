@@ -12,8 +12,6 @@ from allocator.quota import Quota
 from resources import Resources
 from resources.values import to_milli
 
-__all__ = ["SavedRoles", "read_quota", "read_roles"]
-
 
 class _RoleQuota(Struct):
     guarantee: dict[str, float] = {}

@@ -19,8 +19,6 @@ from allocator.errors import AllocatorError
 from allocator.options import DEFAULT_MINIMUM, Options
 from resources import DEFAULT_ROLE, Reservation, Resources, validate_role
 
-__all__ = ["MasterState", "read_state"]
-
 T = TypeVar("T")
 _Sums: TypeAlias = dict[str, float | str]
 

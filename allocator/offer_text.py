@@ -6,8 +6,6 @@ from allocator.allocation_pass import Offer
 from allocator.cases import OfferText, Recover
 from resources import Resources
 
-__all__: list[str] = []
-
 
 def write_offer(offer: Offer) -> OfferText:
     return OfferText(offer.framework_id, offer.role, offer.agent_id, *write_parts(offer.resources))

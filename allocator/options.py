@@ -8,8 +8,6 @@ from types import MappingProxyType
 from allocator.appetite import Minimum
 from allocator.errors import AllocatorError
 
-__all__ = ["RULE_SETS", "Options", "Rules"]
-
 
 @dataclass(frozen=True, slots=True)
 class Rules:

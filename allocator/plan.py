@@ -14,8 +14,6 @@ from allocator.options import rule_set
 from allocator.quota import Quota
 from resources import Resources
 
-__all__ = ["FrameworkPlan", "Plan", "Premises", "RolePlan", "make_plan"]
-
 
 @dataclass(frozen=True, slots=True)
 class Premises:

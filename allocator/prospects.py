@@ -9,8 +9,6 @@ from allocator.appetite import Appetite
 from allocator.quantities import is_plain
 from resources import Resources
 
-__all__ = ["Prospects"]
-
 
 class Prospects:
     """The appetites that what is free on one agent might satisfy."""

@@ -6,8 +6,6 @@ from typing import TypeAlias
 
 from resources import Kind, Resources
 
-__all__ = ["Quantities", "chop", "decrease", "difference", "increase", "is_plain"]
-
 Quantities: TypeAlias = dict[str, int]
 
 

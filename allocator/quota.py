@@ -9,8 +9,6 @@ from allocator.errors import AllocatorError
 from allocator.quantities import Quantities, is_plain
 from resources.text_form import parse_entries
 
-__all__ = ["Quota"]
-
 
 @dataclass(frozen=True, slots=True)
 class Quota:

@@ -13,8 +13,6 @@ from allocator.options import DEFAULT_MINIMUM, Options, rule_set
 from allocator.quota import Quota
 from resources import ResourceError, Resources
 
-__all__ = ["Mismatch", "Outcome", "simulate"]
-
 _ANY_AGENT = "*"
 
 

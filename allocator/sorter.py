@@ -16,8 +16,6 @@ from allocator.quantities import difference
 from allocator.tree import Node, Role, Seat
 from resources.values import MILLI
 
-__all__ = ["DrfOrder", "Ranking"]
-
 N = TypeVar("N", bound=Node)
 
 

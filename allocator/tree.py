@@ -18,8 +18,6 @@ from allocator.appetite import Appetite
 from allocator.quantities import Quantities, difference
 from resources import Kind, Resources
 
-__all__ = ["Node", "Refusal", "Role", "RoleTree", "Seat"]
-
 
 class Node:
     """A subtree's holdings, and the number of grants that breaks ties between equal shares."""

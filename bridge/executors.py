@@ -7,8 +7,6 @@ from bridge.messages import Executor, ResourceUsage, Statistics, kill_correction
 from resources.snapshot import Container, Quantity, State, Tier, Use
 from resources.units import MIB
 
-__all__ = ["Executors"]
-
 SHORTEST_RATE_S = 0.5
 """Both modules post usage, at times moments apart, and Mesos counts CPU in 10 ms ticks."""
 RESEND_AFTER_S = 1.0

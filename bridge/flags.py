@@ -2,8 +2,6 @@
 
 import json
 
-__all__: list[str] = []
-
 ESTIMATOR_MODULE = "org_sublet_ResourceEstimator"
 CONTROLLER_MODULE = "org_sublet_QoSController"
 DEFAULT_LIBRARY = "/usr/local/lib/libsublet_mesos.so"

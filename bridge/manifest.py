@@ -5,8 +5,6 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-__all__: list[str] = []
-
 MAX_MANIFEST_BYTES = 128 << 10
 
 T = TypeVar("T")

@@ -9,8 +9,6 @@ from msgspec import Meta, Struct
 from resources import ResourceError, Resources
 from resources.snapshot import Tier
 
-__all__ = ["ResourceUsage", "UsageError", "decode_usage"]
-
 Amount = Annotated[float, Meta(ge=0, le=1e20)]
 
 

@@ -12,8 +12,6 @@ from resources import Resources
 from resources.settings import nearest
 from resources.units import Mebibytes
 
-__all__: list[str] = []
-
 
 class Migration(NamedTuple):
     toml: str

@@ -7,8 +7,6 @@ from msgspec import Struct
 from resources import Resources
 from resources.snapshot import Quantity, Snapshot, Use
 
-__all__ = ["Estimate", "Estimator", "Foreseeing"]
-
 
 class Estimate(Struct, frozen=True, kw_only=True):
     total: Resources = Resources()

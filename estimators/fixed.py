@@ -5,8 +5,6 @@ from resources import Resources, settings
 from resources.snapshot import Quantity, Snapshot
 from resources.thresholds import Thresholds
 
-__all__ = ["FixedEstimator", "NoopEstimator", "ThresholdEstimator"]
-
 
 class NoopEstimator:
     """Lends nothing."""

@@ -6,8 +6,6 @@ from estimators.estimator import Estimate
 from resources import Resources
 from resources.snapshot import Snapshot, Tier
 
-__all__ = ["Offer", "make_offer"]
-
 
 class Offer(Struct, frozen=True):
     """All three are revocable, unreserved and unallocated."""

@@ -12,8 +12,6 @@ from resources.settings import Settings, Share
 from resources.snapshot import Pool, Quantity, Snapshot, Tier
 from resources.units import Seconds
 
-__all__: list[str] = []
-
 Name = Literal["cpus", "mem"]
 QUANTUM: dict[Name, float] = {"cpus": 0.05, "mem": 16.0}
 CHARGE_SPAN_S = 10.0

@@ -2,8 +2,6 @@
 
 import math
 
-__all__: list[str] = []
-
 RELATIVE_STEP = 0.02
 
 

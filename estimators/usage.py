@@ -6,8 +6,6 @@ from estimators.window import RecentPeak
 from resources.snapshot import Snapshot
 from resources.units import Seconds
 
-__all__ = ["UsageEstimator"]
-
 
 class UsageEstimator:
     """Expects use to stay at its highest value of the last `window`."""

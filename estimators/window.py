@@ -2,8 +2,6 @@
 
 from collections import deque
 
-__all__: list[str] = []
-
 
 class RecentPeak:
     def __init__(self, span_s: float) -> None:

@@ -9,8 +9,6 @@ from qos.controller import AMOUNTS, Limits, Verdict
 from resources.snapshot import State
 from resources.thresholds import Cause
 
-__all__: list[str] = []
-
 FREE = Limits(Cause("none", None, None, "the limits are no longer needed"))
 
 

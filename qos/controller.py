@@ -8,8 +8,6 @@ from resources import settings
 from resources.snapshot import Snapshot
 from resources.thresholds import Cause
 
-__all__ = ["Controller", "Limits", "NoopController", "Verdict"]
-
 Amount = Annotated[float | None, "a bound, of which the lower is the stricter"]
 
 

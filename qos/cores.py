@@ -9,8 +9,6 @@ from qos.throttle import AIM, CERTAIN
 from resources.snapshot import Container, Snapshot
 from resources.thresholds import Cause
 
-__all__: list[str] = []
-
 Cores = frozenset[int]
 
 COMFORTABLE, CROWDED = 0.7, 0.85

@@ -13,8 +13,6 @@ from qos.trial import Trial
 from resources.snapshot import Container, Snapshot
 from resources.thresholds import Cause
 
-__all__: list[str] = []
-
 LEAST_CPUS = 0.01
 """The kernel's least quota, 1 ms, in its usual period."""
 LEAST_ROOM_CPUS = 0.1

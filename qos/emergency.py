@@ -14,8 +14,6 @@ from qos.victims import MARGIN, by_what_death_frees, fewest, without_crumbs
 from resources.snapshot import Container, Pool, Snapshot, Tier
 from resources.thresholds import Cause
 
-__all__: list[str] = []
-
 ROOT = ""
 LOOKAHEAD_S = 1.0
 WATCH_AFTER_KILL_S = 2.0

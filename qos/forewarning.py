@@ -9,8 +9,6 @@ from qos.victims import MARGIN, fewest
 from resources.snapshot import Container, Snapshot, State, Tier
 from resources.thresholds import Cause
 
-__all__: list[str] = []
-
 PARKING_LEAD = 2
 """Times the forewarning. Parking loses no work, and if it is too slow a notice can follow."""
 

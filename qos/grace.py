@@ -4,8 +4,6 @@ from collections.abc import Iterable
 
 from resources.snapshot import Container
 
-__all__: list[str] = []
-
 AMPLE_CPUS, SCARCE_CPUS = 0.5, 0.1
 WAITING = 0.035
 DRAIN_GRACE_S = 10

@@ -7,8 +7,6 @@ from typing import NamedTuple
 from resources.snapshot import Container
 from resources.thresholds import Cause
 
-__all__: list[str] = []
-
 TOLERANCE = 1.25
 """A service's own waiting varies by about this much."""
 LIGHT_USE_CPUS = 0.25

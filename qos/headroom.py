@@ -4,8 +4,6 @@ import math
 
 from resources.snapshot import Pool
 
-__all__: list[str] = []
-
 SHORTEST_SPAN_S = 0.02
 """Over less, the noise between two readings would pass for growth."""
 RESERVE = 0.25

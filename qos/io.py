@@ -9,8 +9,6 @@ from qos.throttle import Throttle, User
 from resources.snapshot import Container, Snapshot
 from resources.thresholds import Cause
 
-__all__: list[str] = []
-
 LEAST_MIB_PER_S = 1.0
 """Any slower, and services would wait behind a throttled job in the file system's journal."""
 

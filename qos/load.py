@@ -5,8 +5,6 @@ from resources import settings
 from resources.snapshot import Load, Snapshot
 from resources.thresholds import Cause, LoadThreshold
 
-__all__ = ["LoadController"]
-
 
 class LoadController:
     """Over the 5- or the 15-minute threshold, every revocable container goes."""

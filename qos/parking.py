@@ -8,8 +8,6 @@ from qos.headroom import Headroom
 from resources.snapshot import Container
 from resources.thresholds import Cause
 
-__all__: list[str] = []
-
 PATIENCE_S = 2.0
 """Memory that has not fallen for this long is not on its way out."""
 RESIDUE_MIB = 24.0

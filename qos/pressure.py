@@ -13,8 +13,6 @@ from qos.settings import PressureSettings
 from resources.snapshot import Snapshot, Tier
 from resources.thresholds import Cause
 
-__all__ = ["PressureController"]
-
 LATE_S = 2.5
 
 

@@ -10,8 +10,6 @@ from qos.victims import in_order
 from resources.snapshot import Container, Snapshot
 from resources.thresholds import Cause
 
-__all__: list[str] = []
-
 FULL = 0.9
 """Charged beyond this share of a limit, a cgroup is reclaiming because of that limit."""
 WORTH_TAKING = 0.02

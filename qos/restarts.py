@@ -8,8 +8,6 @@ from qos.headroom import Headroom
 from resources.snapshot import Container, Snapshot, State, Tier
 from resources.thresholds import Cause
 
-__all__: list[str] = []
-
 LONGEST_HOLD_FACTOR = 16
 SPARE = 0.05
 """Of a pool. A victim that grew into the limit by itself leaves exactly its own size free."""

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from qos.headroom import Headroom
 from resources.snapshot import Container, State
 
-__all__: list[str] = []
-
 DYING_PATIENCE_S = 10.0
 DEAD_PATIENCE_S = 0.5
 URGENT_PATIENCE_S = 0.05

@@ -3,8 +3,6 @@
 from resources.settings import Settings, Share
 from resources.units import Seconds
 
-__all__: list[str] = []
-
 
 class PressureSettings(Settings, frozen=True, kw_only=True):
     memory_limit: Share = 0.9

@@ -7,8 +7,6 @@ from resources.snapshot import Snapshot
 from resources.thresholds import Thresholds
 from resources.units import Seconds
 
-__all__ = ["ThresholdController"]
-
 
 class ThresholdController:
     """Kills one container a round: the largest on memory, the heaviest CPU user on load."""

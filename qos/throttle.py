@@ -8,8 +8,6 @@ from typing import NamedTuple
 from qos.harm import Harm
 from resources.thresholds import Cause
 
-__all__: list[str] = []
-
 AIM = 0.6
 """The harm level to settle at, which leaves room for noise."""
 CERTAIN = 2.0

@@ -2,8 +2,6 @@
 
 from collections import deque
 
-__all__: list[str] = []
-
 SPAN_S = 2.9
 LEAST_GAP_S = 0.15
 STEADY = 0.3

@@ -9,8 +9,6 @@ import math
 from qos.harm import Harm
 from resources.thresholds import Cause
 
-__all__: list[str] = []
-
 FIRST_AFTER_S = 5.0
 REPEAT_AFTER_S = 120.0
 READINGS = 2

@@ -7,8 +7,6 @@ from msgspec import structs
 
 from resources.snapshot import Container, State, Use
 
-__all__: list[str] = []
-
 MARGIN = 0.05
 """Of a pool's size. Freeing just the shortfall would have the next victim fall a moment later."""
 KEPT_ERROR_MIB = 8

@@ -15,8 +15,6 @@ from resources.roles import validate_role
 from resources.text_form import format_entry, parse_entries
 from resources.values import MILLI, Value, add, subtract, to_milli
 
-__all__ = ["Resources"]
-
 
 class Resources:
     """An immutable, hashable collection with one nonempty value for each Kind.

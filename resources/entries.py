@@ -10,18 +10,6 @@ from resources.errors import ResourceError
 from resources.roles import DEFAULT_ROLE, is_subrole, validate_role
 from resources.values import Value, to_milli
 
-__all__ = [
-    "Disk",
-    "DiskSource",
-    "Entry",
-    "Kind",
-    "Labels",
-    "Reservation",
-    "ValueType",
-    "declared_milli",
-    "validate_kind",
-]
-
 ValueType: TypeAlias = Literal["SCALAR", "RANGES", "SET"]
 
 

@@ -22,8 +22,6 @@ from resources.errors import ResourceError
 from resources.roles import DEFAULT_ROLE
 from resources.values import MILLI, Ranges, Value, to_ranges
 
-__all__ = ["entries_from_json", "entry_to_json"]
-
 
 class _Message(Struct, omit_defaults=True):
     """A protobuf message; used as it is for those whose presence is all they say."""

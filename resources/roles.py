@@ -4,8 +4,6 @@ import re
 
 from resources.errors import ResourceError
 
-__all__ = ["DEFAULT_ROLE", "is_subrole", "validate_role"]
-
 DEFAULT_ROLE = "*"
 
 _WHITESPACE_OR_DEL = re.compile(r"[\t\n\v\f\r \x7f]")

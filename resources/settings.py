@@ -13,8 +13,6 @@ from msgspec import inspect
 from resources import Resources
 from resources.units import Measure
 
-__all__ = ["Settings", "SettingsError", "Share", "convert"]
-
 MAX_TOML_BYTES = 1 << 20
 
 Share = Annotated[float, msgspec.Meta(gt=0, le=1)]

@@ -6,8 +6,6 @@ from msgspec import Struct
 
 from resources import Resources
 
-__all__ = ["Container", "Load", "Pool", "Quantity", "Snapshot", "State", "Tier", "Use"]
-
 
 class Tier(StrEnum):
     GUARANTEED = "guaranteed"

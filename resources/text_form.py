@@ -11,8 +11,6 @@ from resources.json_form import entries_from_json
 from resources.roles import DEFAULT_ROLE
 from resources.values import MILLI, Ranges, Value, to_ranges
 
-__all__ = ["format_entry", "parse_entries"]
-
 _NAME_AND_ROLE = re.compile(r"([^()]*)(?:\(([^()]*)\))?")
 _BRACKETED = re.compile(r"\[[^][{}]*\]|\{[^][{}]*\}")
 _RANGE = re.compile(r"([0-9]{1,20})-([0-9]{1,20})")

@@ -8,8 +8,6 @@ from resources.settings import Settings
 from resources.snapshot import Snapshot
 from resources.units import Mebibytes
 
-__all__ = ["Cause"]
-
 LoadThreshold = Annotated[float, Meta(ge=0)]
 
 

@@ -5,8 +5,6 @@ import re
 from collections.abc import Mapping
 from typing import ClassVar, Self
 
-__all__ = ["MIB", "Mebibytes", "Seconds"]
-
 MIB = 1 << 20
 
 _NUMBER_AND_UNIT = re.compile(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*([a-z/]*)\s*", re.IGNORECASE | re.ASCII)

@@ -9,8 +9,6 @@ from typing import TypeAlias
 
 from resources.errors import ResourceError
 
-__all__ = ["MILLI", "Ranges", "Value", "add", "size_milli", "subtract", "to_milli", "to_ranges"]
-
 Ranges: TypeAlias = tuple[tuple[int, int], ...]
 Value: TypeAlias = int | Ranges | frozenset[str]
 

@@ -1,3 +1,1 @@
 """Reading and writing cgroups, on v1, hybrid and v2 hosts."""
-
-__all__: list[str] = []

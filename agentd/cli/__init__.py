@@ -15,8 +15,6 @@ from agentd.render.output import remark
 if TYPE_CHECKING:
     import typer
 
-__all__ = ["main"]
-
 COMMANDS = (
     *("host", "top", "check", "demo", "install", "run", "jobs", "pause"),
     *("record", "report", "replay"),

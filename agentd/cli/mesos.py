@@ -14,8 +14,6 @@ from agentd.errors import UsageError
 from agentd.render.output import remark
 from bridge.flags import DEFAULT_LIBRARY, agent_flags
 
-__all__: list[str] = []
-
 app = typer.Typer(help="Set a Mesos agent up to use Sublet.", no_args_is_help=True)
 
 

@@ -14,5 +14,3 @@ from agentd.config.settings import RemoteAllocator as RemoteAllocator
 from agentd.config.settings import Workload as Workload
 from agentd.config.settings import host_and_port as host_and_port
 from agentd.config.settings import notice_named as notice_named
-
-__all__: list[str] = []

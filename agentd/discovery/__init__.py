@@ -1,3 +1,1 @@
 """Which cgroups are containers: rules, claims and container engines."""
-
-__all__: list[str] = []

@@ -1,3 +1,1 @@
 """Makes revocable containers as the controller wants them, and puts them back."""
-
-__all__: list[str] = []

@@ -1,3 +1,1 @@
 """`sublet run`: jobs that wait for slack, and run in cgroups of Sublet's own."""
-
-__all__: list[str] = []

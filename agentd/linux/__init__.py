@@ -1,3 +1,1 @@
 """What the daemon needs of the system, apart from cgroups."""
-
-__all__: list[str] = []

@@ -1,3 +1,1 @@
 """The tick, the offer, pausing and status."""
-
-__all__: list[str] = []

@@ -1,3 +1,1 @@
 """Cluster managers that own containers on this host, and borrow its slack."""
-
-__all__: list[str] = []

@@ -1,3 +1,1 @@
 """Tables and sentences for people."""
-
-__all__: list[str] = []

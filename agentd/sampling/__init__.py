@@ -1,3 +1,1 @@
 """Kernel readings into a Snapshot, and the memory alarm."""
-
-__all__: list[str] = []

@@ -1,3 +1,1 @@
 """The daemon's process, its routes and its allocator client."""
-
-__all__: list[str] = []

@@ -22,8 +22,6 @@ from allocator.service.settings import read_token
 from resources import Resources
 from resources.settings import SettingsError
 
-__all__: list[str] = []
-
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")

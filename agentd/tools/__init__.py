@@ -1,3 +1,1 @@
 """What each command does, apart from reading its arguments."""
-
-__all__: list[str] = []

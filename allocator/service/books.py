@@ -9,8 +9,6 @@ from allocator.service.records import Framework, Host
 from allocator.service.settings import Role, ServiceSettings
 from resources import Resources
 
-__all__: list[str] = []
-
 
 class Books(Allocator):
     def __init__(

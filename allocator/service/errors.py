@@ -2,8 +2,6 @@
 
 from allocator.errors import AllocatorError
 
-__all__: list[str] = []
-
 
 class UnknownError(AllocatorError):
     """The framework has to register again."""

@@ -15,8 +15,6 @@ from allocator.service.records import Event, Framework, Holding, Host
 from allocator.service.settings import ServiceSettings
 from resources import Resources
 
-__all__: list[str] = []
-
 MOST_AGENTS = 10_000
 MOST_FRAMEWORKS = 1000
 FORGET_AFTER_S = 75.0

@@ -7,8 +7,6 @@ from msgspec import Meta, Struct
 from resources import Resources, validate_role
 from resources.settings import Name as Name
 
-__all__: list[str] = []
-
 HEARTBEAT_S = 1.0
 MOST_JOBS_PER_AGENT = 2048
 MOST_ROLES = 64

@@ -11,8 +11,6 @@ from prometheus_client.registry import Collector
 from allocator.service.master import Master
 from resources.units import MIB
 
-__all__: list[str] = []
-
 PREFIX = "sublet_allocator"
 UNITS = {"cpus": ("cpu_cores", 1), "mem": ("memory_bytes", MIB)}
 EVENTS = ("report", "offer", "decline", "rescind", "grant", "redeem", "lapse")

@@ -12,8 +12,6 @@ from allocator.errors import AllocatorError
 from allocator.service.messages import Amounts, Registration, Report
 from resources import Resources
 
-__all__: list[str] = []
-
 BACKLOG = 50_000
 MOST_EVENTS_PER_ANSWER = 1000
 

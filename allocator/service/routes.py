@@ -28,8 +28,6 @@ from allocator.service.messages import (
 from allocator.service.metrics import Metrics
 from resources import ResourceError, Resources
 
-__all__: list[str] = []
-
 T = TypeVar("T")
 
 MAX_BODY_BYTES = 2 << 20

@@ -18,8 +18,6 @@ from allocator.service.routes import Routes
 from allocator.service.settings import ServiceSettings, Tls, load_settings, read_token
 from resources.settings import SettingsError
 
-__all__: list[str] = []
-
 log = logging.getLogger(__name__)
 
 BACKLOG = 4096

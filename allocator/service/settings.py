@@ -25,8 +25,6 @@ from resources.settings import (
 )
 from resources.units import Seconds
 
-__all__: list[str] = []
-
 DEFAULT_FILE = Path("/etc/sublet/allocator.toml")
 MOST_TOKEN_BYTES = 512
 

@@ -7,8 +7,6 @@ from allocator.service.messages import AgentState, Amounts, ClusterState, Framew
 from allocator.service.records import Event, Holding, Host
 from resources import Resources
 
-__all__: list[str] = []
-
 Document = dict[str, object]
 
 

@@ -1,3 +1,1 @@
 """What hosts could have lent, from their traces. The daemon never imports this."""
-
-__all__: list[str] = []

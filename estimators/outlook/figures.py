@@ -6,8 +6,6 @@ from msgspec import Struct
 
 from resources.snapshot import Quantity, Use
 
-__all__: list[str] = []
-
 MONTH_HOURS = 730.0
 
 

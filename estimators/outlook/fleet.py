@@ -16,8 +16,6 @@ from estimators.outlook.figures import (
 from estimators.outlook.host import largest
 from resources.snapshot import Quantity, Use
 
-__all__: list[str] = []
-
 
 def fleet_of(hosts: Sequence[HostOutlook], price: Price | None) -> Outlook:
     """There must be a host, and all must have been judged at the same risks."""

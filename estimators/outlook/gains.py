@@ -9,8 +9,6 @@ from estimators.outlook.figures import Price
 from estimators.outlook.fleet import pooled
 from resources.snapshot import Quantity, Use
 
-__all__: list[str] = []
-
 
 class Work(Struct, frozen=True):
     """Attempts at jobs of `sublet run`."""

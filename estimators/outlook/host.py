@@ -21,8 +21,6 @@ from estimators.replay.trace import HOUR_S, RESOURCES, Floats, Trace
 from estimators.slack import Name
 from resources.snapshot import Quantity, Use
 
-__all__: list[str] = []
-
 DEPENDABLE = 0.95
 HOLDERS = 10
 _GENERATED = re.compile(r"(?:-[b-df-hj-np-tv-xz24-9]{6,10})?-[b-df-hj-np-tv-xz24-9]{5}(?=/[^/]+$)")

@@ -15,8 +15,6 @@ from estimators.replay.trace import Floats, Indices, Trace
 from estimators.slack import Census, Ledger, Name
 from resources.snapshot import Quantity, Snapshot
 
-__all__: list[str] = []
-
 BATCH_SAMPLES = 1024
 
 

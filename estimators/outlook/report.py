@@ -5,8 +5,6 @@ from msgspec import Struct
 from estimators.outlook.figures import Outlook
 from estimators.outlook.gains import Gains
 
-__all__: list[str] = []
-
 
 class Report(Struct, frozen=True, kw_only=True):
     """It has an outlook, or gains, or both."""

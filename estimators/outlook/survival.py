@@ -8,8 +8,6 @@ from estimators.outlook.figures import Survival
 from estimators.replay.trace import DAY_S, HOUR_S, RESOURCES, Flags, Floats, Trace
 from estimators.slack import Name
 
-__all__: list[str] = []
-
 DURATIONS_S = (600.0, HOUR_S, 6 * HOUR_S, DAY_S)
 LEAST_ROOM_CPUS = 0.1
 """With less than this left to it, a job is evicted. With more it only runs slowly."""

@@ -5,8 +5,6 @@ from itertools import pairwise
 
 from estimators.peak.saved import SavedCalibration
 
-__all__: list[str] = []
-
 AIM = 0.95
 """Of the risk. Violations come in runs, so aiming at the risk itself would often overshoot it."""
 BINS, BINS_BELOW_ONE, BIN_WIDTH = 96, 64, 0.1

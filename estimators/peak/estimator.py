@@ -14,8 +14,6 @@ from resources import Resources
 from resources.snapshot import Snapshot, Use
 from resources.units import Seconds
 
-__all__ = ["PeakEstimator"]
-
 FIGURE: dict[Name, str] = {"cpus": "{:.2f} cores", "mem": "{:.0f} MiB"}
 
 

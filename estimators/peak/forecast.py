@@ -13,8 +13,6 @@ from estimators.peak.saved import SavedForecast
 from estimators.slack import Name
 from resources.snapshot import Snapshot
 
-__all__: list[str] = []
-
 STEP_S = 300.0
 SWING_STEPS = 4
 

@@ -11,8 +11,6 @@ from typing import NamedTuple
 
 from estimators.peak.saved import SavedHistory, SavedMember
 
-__all__: list[str] = []
-
 SLOT_S = 900
 DAY_SLOTS = 96
 WEEK_SLOTS = 7 * DAY_SLOTS

@@ -12,8 +12,6 @@ from typing import NamedTuple
 from estimators.peak.history import Member, Rhythm
 from estimators.slack import Name
 
-__all__: list[str] = []
-
 HORIZON_POWER = 0.25
 """How the spread grows with the horizon."""
 SCALES: dict[Name, float] = {"cpus": 0.8, "mem": 1.0}

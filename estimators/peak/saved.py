@@ -7,8 +7,6 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-__all__: list[str] = []
-
 MAGIC = b"sublet-peak\n"
 VERSION = 1
 _HEADER = struct.Struct(f"<{len(MAGIC)}sHI")  # magic, version, the body's CRC-32

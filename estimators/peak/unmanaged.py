@@ -6,8 +6,6 @@ from estimators.peak.forecast import Forecast
 from estimators.slack import Name
 from resources.snapshot import Snapshot
 
-__all__: list[str] = []
-
 CPU_MEAN_S = 60.0
 NO_ALLOCATION = {"": 0.0}
 

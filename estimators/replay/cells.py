@@ -10,8 +10,6 @@ import numpy as np
 
 from estimators.replay.trace import DAY_S, MAX_AMOUNT, Floats
 
-__all__: list[str] = []
-
 ABSENT = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 SPREADSHEET_EPOCH_DAYS = 25569
 _FIRST_SERIAL_DAY, _LAST_SERIAL_DAY = 30_000, 80_000  # 1982 and 2119

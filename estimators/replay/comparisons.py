@@ -9,8 +9,6 @@ from estimators.replay.run import Forecast
 from estimators.replay.trace import HOUR_S, Flags, Floats, Trace
 from estimators.slack import Name
 
-__all__: list[str] = []
-
 WINDOW_S = 10 * HOUR_S
 REFRESH_S = HOUR_S / 2
 SETTLING_S, SETTLED_SHARE = 2 * HOUR_S, 0.75

@@ -6,8 +6,6 @@ import numpy as np
 
 from estimators.replay.trace import DAY_S, Flags, Floats, Indices, Trace, TraceError
 
-__all__: list[str] = []
-
 SHORT_TRACE_LEARNING_SHARE = 0.25
 TOLERANCE = 1e-9
 

@@ -13,8 +13,6 @@ from estimators.replay.run import Forecast
 from estimators.replay.trace import DAY_S, HOUR_S, Floats
 from estimators.slack import Name
 
-__all__: list[str] = []
-
 FORMATS = (".png", ".svg", ".pdf")
 AXES: dict[Name, tuple[str, float]] = {"cpus": ("cores", 1), "mem": ("GiB", 1024)}
 

@@ -20,8 +20,6 @@ from estimators.replay.trace import (
 )
 from resources.units import MIB
 
-__all__: list[str] = []
-
 MAX_JSON_CHARS = 128 << 20
 CPU_SECONDS = "container_cpu_usage_seconds_total"
 CPU_QUOTA, CPU_PERIOD = "container_spec_cpu_quota", "container_spec_cpu_period"

@@ -8,8 +8,6 @@ from estimators.replay.prometheus import read_prometheus
 from estimators.replay.sheet import check_length, has_columns, read_sheet
 from estimators.replay.trace import READINGS, Rows, Trace, TraceError, assemble
 
-__all__: list[str] = []
-
 BITBRAINS_TIME = "Timestamp [ms]"
 BITBRAINS_AMOUNTS = (
     "CPU cores",

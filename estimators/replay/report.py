@@ -12,8 +12,6 @@ from estimators.replay.scores import Score, Tally
 from estimators.replay.trace import DAY_S, RESOURCES, Floats, Trace, TraceError
 from estimators.slack import Name
 
-__all__: list[str] = []
-
 
 class Host(Struct, frozen=True, kw_only=True):
     name: str

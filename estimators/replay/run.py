@@ -13,8 +13,6 @@ from estimators.slack import Name
 from resources import Resources
 from resources.snapshot import Container, Quantity, Snapshot, Tier, Use
 
-__all__: list[str] = []
-
 BATCH_SAMPLES = 256
 
 

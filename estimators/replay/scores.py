@@ -10,8 +10,6 @@ from estimators.replay.run import Forecast
 from estimators.replay.trace import DAY_S, HOUR_S
 from estimators.slack import Name
 
-__all__: list[str] = []
-
 SECONDS_PER_UNIT_HOUR: dict[Name, float] = {"cpus": HOUR_S, "mem": 1024 * HOUR_S}
 
 

@@ -17,8 +17,6 @@ import numpy as np
 from estimators.replay.cells import CellError, Numbers, unix_times_s
 from estimators.replay.trace import MAX_ROWS, Floats, Indices, TraceError
 
-__all__: list[str] = []
-
 MAX_FILE_BYTES = 512 << 20
 MAX_LINE_CHARS = 65536
 HEADER_WITHIN_LINES = 50

@@ -4,8 +4,6 @@ import numpy as np
 
 from estimators.replay.trace import DAY_S, Floats, Trace, from_grid
 
-__all__: list[str] = []
-
 STEP_S = 300.0
 MONDAY_S = 1704067200.0
 

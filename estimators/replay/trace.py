@@ -11,8 +11,6 @@ from estimators.replay.names import HOST
 from estimators.slack import Name
 from resources.snapshot import Quantity
 
-__all__: list[str] = []
-
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Flags = NDArray[np.bool_]

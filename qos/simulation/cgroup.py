@@ -11,8 +11,6 @@ from qos.simulation.scenario import STEP_S, Job, Service
 from resources import Resources
 from resources.snapshot import Container, State, Tier, Use
 
-__all__: list[str] = []
-
 FILL_MIB_PER_CPU_S = 1000.0
 """About what one core can fault in."""
 

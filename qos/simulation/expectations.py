@@ -6,8 +6,6 @@ from qos.actions import Action
 from qos.simulation.record import Event, Happening, Outcome, Sample
 from qos.simulation.scenario import Expectation, Measure, Scenario
 
-__all__: list[str] = []
-
 COUNTED = {
     Measure.THROTTLES: Action.THROTTLE,
     Measure.FREEZES: Action.FREEZE,

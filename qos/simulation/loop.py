@@ -14,8 +14,6 @@ from qos.simulation.scenario import STEP_S, Scenario
 from resources.snapshot import Snapshot, State
 from resources.thresholds import Cause
 
-__all__: list[str] = []
-
 STEPS_PER_S = round(1 / STEP_S)
 
 

@@ -9,8 +9,6 @@ from qos.simulation.scenario import STEP_S, Scenario, Service
 from qos.simulation.scheduler import either, schedule
 from resources.snapshot import Load, Quantity, Snapshot, State, Use
 
-__all__: list[str] = []
-
 LOAD_PERIODS_S = (60, 300, 900)
 STALL_WITHOUT_CACHE = 0.5
 STALL_AT_HIGH = 0.9

@@ -7,8 +7,6 @@ from msgspec import Struct
 from qos.actions import Action
 from resources.snapshot import State
 
-__all__: list[str] = []
-
 
 class Happening(StrEnum):
     """What the host does by itself."""

@@ -11,8 +11,6 @@ from resources import Resources
 from resources.settings import Settings, check_spelling, convert, nearest, parse_toml
 from resources.units import Mebibytes, Seconds
 
-__all__: list[str] = []
-
 STEP_S = 0.05
 MAX_DURATION_S = 3600
 MAX_WORKLOADS = 20

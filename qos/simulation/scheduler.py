@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 from qos.simulation.scenario import Host
 
-__all__: list[str] = []
-
 SERVICE_WEIGHT = 100.0
 JOB_WEIGHT = 1.0
 

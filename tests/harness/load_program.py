@@ -12,8 +12,6 @@ import sys
 import threading
 import time
 
-__all__ = []
-
 MIB = 2**20
 STEP_MIB = 4
 MAX_DEBT_S = 0.1

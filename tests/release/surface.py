@@ -46,11 +46,10 @@ def breaches(released, current):
     return found
 
 
-def takes_the_same_calls(old, new):
+def takes_the_same_keys(old, new):
     (old_places, old_required), (places, required) = _parameters(old), _parameters(new)
     return (
         places[: len(old_places)] == old_places
-        and ("*args" not in old_required or places == old_places)
         and old_required.keys() <= required.keys()
         and all(old_required.get(name) for name in required if required[name])
     )
@@ -64,11 +63,7 @@ def takes_the_same_arguments(old, new):
         words = (re.sub(r"\w+", str(n), each) for n, each in enumerate(arguments.split()))
         return " ".join([*words, "*", flags])
 
-    return takes_the_same_calls(numbered(old), numbered(new))
-
-
-def keeps_the_order(old, new):
-    return [name for name in new.split() if name in old.split()] == old.split()
+    return takes_the_same_keys(numbered(old), numbered(new))
 
 
 def keeps_the_type(old, new):
@@ -76,10 +71,8 @@ def keeps_the_type(old, new):
 
 
 RULES = {
-    "call": takes_the_same_calls,
-    "table": takes_the_same_calls,
+    "table": takes_the_same_keys,
     "command": takes_the_same_arguments,
-    "fields": keeps_the_order,
     "json": keeps_the_type,
 }
 

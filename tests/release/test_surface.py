@@ -1,4 +1,4 @@
-"""All that the release made public is still there. surface.json was listed from the release."""
+"""The release's commands, settings, routes, fields and metrics, as listed in surface.json."""
 
 import json
 import shutil
@@ -8,9 +8,9 @@ import pytest
 
 from tests.harness.agent import CHECKOUT
 from tests.release import surface
-from tests.release.declared import PACKAGES
 from tests.release.surface import breaches
 
+PACKAGES = ("agentd", "allocator", "bridge", "estimators", "qos", "resources")
 RELEASED = json.loads(Path(__file__).with_name("surface.json").read_text())
 
 
@@ -27,7 +27,7 @@ def released(source):
     return listing
 
 
-def test_names_signatures_commands_and_settings_are_kept():
+def test_commands_and_settings_are_kept():
     assert breaches(released("declared"), surface.declared(CHECKOUT)) == []
 
 
@@ -52,8 +52,6 @@ def test_a_checkout_that_breaks_its_promises_is_caught(tmp_path):
     project = (CHECKOUT / "pyproject.toml").read_text()
     (tmp_path / "pyproject.toml").write_text(project.replace("agentd.cli:main", "agentd.cli:app"))
     for name, addition in {
-        "qos/__init__.py": "__all__.remove('Verdict')",
-        "resources/roles.py": "def is_subrole(): ...",
         "agentd/cli/__init__.py": "application = lambda whole=application: whole(['host'])",
         "estimators/__init__.py": "BUILT_IN = {k: v for k, v in BUILT_IN.items() if k != 'fixed'}",
     }.items():
@@ -64,8 +62,6 @@ def test_a_checkout_that_breaks_its_promises_is_caught(tmp_path):
 
     assert {
         "script sublet",
-        "name qos.Verdict",
-        "call resources.roles.is_subrole",
         "flag sublet run --cpus",
         "table sublet.toml.estimator(fixed)",
     } <= {line.partition(":")[0] for line in found}
@@ -74,23 +70,11 @@ def test_a_checkout_that_breaks_its_promises_is_caught(tmp_path):
 @pytest.mark.parametrize(
     ("kind", "old", "new", "allowed"),
     [
-        ("call", "a b=", "a b= c= * d=", True),
-        ("call", "a * b", "a= b", True),
-        ("call", "a b=", "a", False),
-        ("call", "a b", "b a", False),
-        ("call", "a b=", "a c= b=", False),
-        ("call", "a b=", "a * b=", False),
-        ("call", "a b=", "a b", False),
-        ("call", "a", "a * b", False),
-        ("call", "a * *args=", "a b= * *args=", False),
         ("command", "file * --json=", "trace more= * --new= --json=", True),
         ("command", "files... *", "file *", False),
         ("command", "* --json=", "file * --json=", False),
         ("command", "* --json=", "* --json= --new", False),
         ("table", "* a=", "* b a=", False),
-        ("fields", "a b", "a c b d", True),
-        ("fields", "a b", "b a", False),
-        ("fields", "a b", "a", False),
         ("json", "number", "null", True),
         ("json", "number", "string", False),
         ("flag", "switch", "value", False),

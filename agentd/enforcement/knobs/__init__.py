@@ -1,3 +1,1 @@
 """Writing to cgroup files."""
-
-__all__: list[str] = []

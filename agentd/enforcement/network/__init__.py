@@ -1,3 +1,1 @@
 """Gives revocable containers the part of a link's egress that guaranteed traffic leaves."""
-
-__all__: list[str] = []

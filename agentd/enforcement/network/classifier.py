@@ -9,8 +9,6 @@ import struct
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-__all__: list[str] = []
-
 MAX_DEPTH = 16
 """How far beneath the root of the v2 tree a container may lie. Its children may lie deeper."""
 

@@ -13,8 +13,6 @@ from agentd.enforcement.desired import Plan, Unmet
 from agentd.enforcement.network.shaper import Shaper
 from agentd.errors import Faults, SubletError
 
-__all__: list[str] = []
-
 log = logging.getLogger(__name__)
 
 RECHECK_S = 5.0

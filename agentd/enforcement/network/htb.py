@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from pyroute2 import IPRoute, NetlinkError
 from pyroute2.netlink.rtnl import TC_H_INGRESS, TC_H_ROOT
 
-__all__: list[str] = []
-
 HANDLE = 0x5B1E_0000
 """`5b1e:` as tc prints it. The kernel's default disciplines all have the handle 0."""
 LINK, GUARANTEED, REVOCABLE = HANDLE | 1, HANDLE | 2, HANDLE | 3

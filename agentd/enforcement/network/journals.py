@@ -9,8 +9,6 @@ from agentd.config import Config
 from agentd.enforcement.journal import RetriedFile
 from agentd.errors import Faults
 
-__all__: list[str] = []
-
 
 class Claim(Struct, frozen=True):
     """An interface that may carry our discipline. Its index outlasts a change of name."""

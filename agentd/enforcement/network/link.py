@@ -11,8 +11,6 @@ from agentd.enforcement.network.htb import HANDLE, REVOCABLE, Htb, htb_on
 from agentd.enforcement.network.journals import Claim
 from agentd.errors import SubletError
 
-__all__: list[str] = []
-
 
 def namespace_of(process: int | str = "self") -> int:
     return os.stat(f"/proc/{process}/ns/net").st_ino

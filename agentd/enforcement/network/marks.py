@@ -16,8 +16,6 @@ from agentd.enforcement.journal import RetriedFile
 from agentd.enforcement.knobs.renames import Search, ancestors_of
 from agentd.enforcement.network.journals import Marked
 
-__all__: list[str] = []
-
 UNMARKED = 0
 
 

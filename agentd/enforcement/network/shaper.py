@@ -13,8 +13,6 @@ from agentd.enforcement.network.link import Link, namespace_of
 from agentd.enforcement.network.marks import Marks
 from agentd.errors import Faults, SubletError
 
-__all__: list[str] = []
-
 LAUNCH_S = 3.0
 
 

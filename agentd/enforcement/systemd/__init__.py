@@ -1,3 +1,1 @@
 """Tells systemd of the limits on its units, so that it keeps them and does not undo them."""
-
-__all__: list[str] = []

@@ -9,8 +9,6 @@ from contextlib import suppress
 
 from agentd.cgroups.cgroup import Cgroup
 
-__all__: list[str] = []
-
 USUAL = {
     *("console", "core", "fd", "full", "init", "mqueue", "null", "ptmx", "pts", "random", "shm"),
     *("stderr", "stdin", "stdout", "termination-log", "tty", "urandom", "zero"),

@@ -15,8 +15,6 @@ from agentd.enforcement.systemd.properties import Properties
 from agentd.enforcement.systemd.syntax import value_of
 from agentd.enforcement.systemd.systemctl import Settings
 
-__all__: list[str] = []
-
 OURS = "zz-sublet.conf"
 HEADING = "# Sublet's limits on revocable work. `sublet restore` removes this file."
 

@@ -20,8 +20,6 @@ from agentd.enforcement.systemd.syntax import NAMES, value_of
 from agentd.enforcement.systemd.systemctl import UNIT_NAME, Settings
 from agentd.errors import Faults
 
-__all__: list[str] = []
-
 LOSS = "a unit may keep Sublet's limits as properties, which `systemctl cat` shows"
 
 

@@ -23,8 +23,6 @@ from agentd.enforcement.systemd.syntax import NAMES
 from agentd.enforcement.systemd.systemctl import Unit
 from agentd.errors import Faults, SubletError
 
-__all__: list[str] = []
-
 RETRY_S = 5.0
 MOST_CALLS = 3
 """In one turn, so that a unit whose throttle keeps moving does not starve the others."""

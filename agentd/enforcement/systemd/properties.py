@@ -12,8 +12,6 @@ from agentd.enforcement.desired import Desired
 from agentd.enforcement.systemd.syntax import DEVICE_LIMITS, value_of
 from agentd.enforcement.systemd.systemctl import Settings
 
-__all__: list[str] = []
-
 KnobValues = dict[str, list[str]]
 """By knob name, the values that systemd may write there on Sublet's behalf."""
 

@@ -3,8 +3,6 @@
 import re
 from fractions import Fraction
 
-__all__: list[str] = []
-
 DEVICE_LIMITS = ("IOReadBandwidthMax", "IOWriteBandwidthMax", "IOReadIOPSMax", "IOWriteIOPSMax")
 NAMES = ("CPUWeight", "IOWeight", "CPUQuota", "CPUQuotaPeriodSec", "MemoryHigh", *DEVICE_LIMITS)
 """Every property that Sublet sets."""

@@ -12,8 +12,6 @@ from typing import NamedTuple
 
 from agentd.errors import SubletError
 
-__all__: list[str] = []
-
 RUNTIME = Path("/run/systemd")
 TIMEOUT_S = 10.0
 SHOWN = (

@@ -1,3 +1,1 @@
 """Kubernetes, through its API server. It needs no component but this daemon."""
-
-__all__: list[str] = []

@@ -1,3 +1,1 @@
 """Apache Mesos, through the module in its agent."""
-
-__all__: list[str] = []

@@ -1,3 +1,1 @@
 """`sublet check`: what in the configuration or the host keeps Sublet from doing its best."""
-
-__all__: list[str] = []

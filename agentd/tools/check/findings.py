@@ -7,8 +7,6 @@ from msgspec import Struct
 
 from agentd.logs import printable
 
-__all__: list[str] = []
-
 Level = Literal["ok", "note", "problem"]
 """A problem is a misconfiguration. A note is a cost that an operator may well accept."""
 

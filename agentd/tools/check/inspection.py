@@ -16,8 +16,6 @@ from agentd.tools.check import kernel, oom_daemons, placement, protection, rules
 from agentd.tools.check.findings import Finding, Report, note, ok, problem
 from agentd.tools.check.tree import Tree
 
-__all__: list[str] = []
-
 
 def inspect(config_path: Path | None) -> Report:
     """Raises `UsageError` if the configuration is not valid."""

@@ -11,8 +11,6 @@ from agentd.cgroups.limits import root_size
 from agentd.linux import pidfds
 from agentd.tools.check.findings import Finding, note, ok, problem
 
-__all__: list[str] = []
-
 SCHEDSTAT = Path("/proc/self/schedstat")
 USE_V2 = "boot with cgroup v2 alone (systemd.unified_cgroup_hierarchy=1)"
 ENABLE = (

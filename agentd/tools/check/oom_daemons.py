@@ -15,8 +15,6 @@ from agentd.cgroups.layout import UNIFIED
 from agentd.tools.check.findings import Finding, note, ok, problem, some
 from agentd.tools.check.tree import Tree, names
 
-__all__: list[str] = []
-
 TIMEOUT_S = 10.0
 OOMD_CONFIG = "/etc/oomd/oomd.json"
 COST = "it knows nothing of tiers, and may kill a service for a shortage that lending caused"

@@ -14,8 +14,6 @@ from agentd.tools.check.findings import Finding, note, ok, problem, some
 from agentd.tools.check.tree import Tree, names
 from resources.snapshot import Tier
 
-__all__: list[str] = []
-
 
 def check(tree: Tree) -> Iterator[Finding]:
     yield from _check_weights(tree)

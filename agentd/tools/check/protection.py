@@ -10,8 +10,6 @@ from agentd.tools.check.findings import Finding, note, ok, some
 from agentd.tools.check.tree import Tree, names
 from resources.snapshot import Tier
 
-__all__: list[str] = []
-
 LISTED = 100
 A_RULE = 'a [[workloads]] rule with tier = "guaranteed"'
 

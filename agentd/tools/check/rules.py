@@ -14,8 +14,6 @@ from agentd.tools.check.findings import Finding, Level, note, ok, problem, some
 from agentd.tools.check.tree import Tree, names
 from resources.snapshot import Tier
 
-__all__: list[str] = []
-
 WILDCARD = re.compile(r"[*?\[]")
 REORDER = "put the narrower rule first, and let no rule match a cgroup above another rule's"
 

@@ -16,8 +16,6 @@ from agentd.tools.check.findings import Finding, note, ok, problem, some
 from allocator.service.settings import read_token
 from resources.settings import SettingsError
 
-__all__: list[str] = []
-
 
 def check(config: Config, path: Path | None) -> Iterator[Finding]:
     """Raises `UsageError` if the estimator or the controller cannot be built."""

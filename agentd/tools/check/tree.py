@@ -12,8 +12,6 @@ from agentd.errors import UsageError
 from agentd.policies import WeightSettings, weight_settings
 from resources.snapshot import Tier
 
-__all__: list[str] = []
-
 
 class Tree:
     """What is never revocable is the agent's cgroup, not that of the shell which runs the check."""

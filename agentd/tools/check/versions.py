@@ -9,8 +9,6 @@ from contextlib import suppress
 from agentd.enforcement.systemd import systemctl
 from agentd.tools.check.findings import Finding, note, ok
 
-__all__: list[str] = []
-
 OLDEST = {
     "Linux": ("5.10", "before 5.3 jobs cannot run, unless the vendor has added pidfds"),
     "systemd": ("247", "before 242 a daemon-reload may lift a CPU quota until the next tick"),

@@ -1,3 +1,1 @@
 """`sublet demo`: one service's load, played alone, beside a batch job, and then under Sublet."""
-
-__all__: list[str] = []

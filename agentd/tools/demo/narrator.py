@@ -10,8 +10,6 @@ from agentd.logs import printable
 from agentd.tools.demo.script import CALM, HOST_MIB, SPIKE, Reading, Results, Run
 from qos.actions import Action
 
-__all__: list[str] = []
-
 WIDTH = 80
 BAR_CELLS = 30
 WEB_STYLE, BATCH_STYLE = "green", "blue"

@@ -15,8 +15,6 @@ from agentd.tools.demo.script import MEMORY_LIMIT, WEB_ALLOCATED_MIB
 from agentd.tools.demo.stops import pause
 from agentd.tools.demo.subtree import Subtree
 
-__all__: list[str] = []
-
 CONFIG = """
 socket = "{home}/agent.sock"
 state_dir = "{home}"

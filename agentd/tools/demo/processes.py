@@ -11,8 +11,6 @@ from subprocess import PIPE, STDOUT, Popen, SubprocessError
 from agentd.errors import SubletError
 from agentd.tools.demo.stops import pause
 
-__all__: list[str] = []
-
 PR_SET_PDEATHSIG = 1
 
 _libc = ctypes.CDLL(None)

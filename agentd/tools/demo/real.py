@@ -27,8 +27,6 @@ from agentd.tools.demo.stops import pause
 from agentd.tools.demo.subtree import private_subtree
 from qos.actions import Action
 
-__all__: list[str] = []
-
 EVICTION_PATIENCE_S = 30
 
 

@@ -3,8 +3,6 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-__all__: list[str] = []
-
 HOST_MIB = 400
 MEMORY_LIMIT = 0.75
 """Low enough that the load passes it without reaching `HOST_MIB`, where the kernel would kill."""

@@ -27,8 +27,6 @@ from qos.simulation.scheduler import SERVICE_WEIGHT
 from resources.snapshot import Snapshot
 from resources.units import Mebibytes, Seconds
 
-__all__: list[str] = []
-
 CALM_AT_S = LEAD_IN.length_s
 SPIKE_AT_S = CALM_AT_S + CALM.length_s
 

@@ -17,8 +17,6 @@ from agentd.tools.demo.script import REQUEST_S, Act, Outcome, Reading
 from agentd.tools.demo.stops import pause
 from agentd.tools.demo.subtree import Subtree
 
-__all__: list[str] = []
-
 
 class Stage:
     """`pace` scales the length of every act."""

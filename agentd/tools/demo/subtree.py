@@ -20,8 +20,6 @@ from agentd.tools.demo.processes import child
 from agentd.tools.demo.script import HOST_MIB, UnavailableError
 from resources.units import MIB
 
-__all__: list[str] = []
-
 CONTROLLERS = "+cpu +memory"
 REMOVAL_PATIENCE_S = 10
 

@@ -5,8 +5,6 @@ import signal
 import sys
 import time
 
-__all__: list[str] = []
-
 MIB = 1 << 20
 
 

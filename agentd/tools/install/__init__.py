@@ -1,3 +1,1 @@
 """Putting Sublet's units and configuration on a host, and taking them away."""
-
-__all__: list[str] = []

@@ -10,8 +10,6 @@ import msgspec
 from agentd.errors import Faults
 from agentd.linux.stored import Header, Stored, refuse_if_newer
 
-__all__: list[str] = []
-
 RECORD = Path("var/lib/sublet/installed.json")
 VERSION = 1
 

@@ -16,8 +16,6 @@ from agentd.tools.install.files import Condition, InstalledFiles
 from agentd.tools.install.program import Program
 from agentd.tools.install.templates import SERVICES, rendered
 
-__all__: list[str] = []
-
 HOST = Path("/")
 PACKAGED = Path("/usr/lib/sublet")
 

@@ -10,8 +10,6 @@ from typing import NamedTuple
 
 from agentd.errors import SubletError
 
-__all__: list[str] = []
-
 
 class Program(NamedTuple):
     command: Path

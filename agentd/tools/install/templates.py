@@ -6,8 +6,6 @@ from pathlib import Path
 from agentd.errors import SubletError
 from agentd.tools.install.program import Program
 
-__all__: list[str] = []
-
 UNITS, SETTINGS = Path("etc/systemd/system"), Path("etc/sublet")
 AGENT, ALLOCATOR = UNITS / "sublet.service", UNITS / "sublet-allocator.service"
 SERVICES = AGENT, ALLOCATOR

@@ -1,3 +1,1 @@
 """`sublet report`: where its figures come from."""
-
-__all__: list[str] = []

@@ -4,5 +4,3 @@ Hundreds may wait at once, and their memory comes out of the slack that they wai
 command line is understood, a bare interpreter takes its place, and runs the modules in this folder.
 They import only the lightest parts of the standard library, and not even `typing`.
 """
-
-__all__: list[str] = []

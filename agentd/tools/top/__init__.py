@@ -1,3 +1,1 @@
 """`sublet top`: a feed of readings, the frame that shows them, and the terminal that holds it."""
-
-__all__: list[str] = []

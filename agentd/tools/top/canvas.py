@@ -8,8 +8,6 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 
 from agentd.logs import printable
 
-__all__: list[str] = []
-
 
 @dataclass(frozen=True)
 class Canvas:

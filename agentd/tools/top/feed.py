@@ -22,8 +22,6 @@ from agentd.tools.status import BRIEF_SAMPLE_S
 from resources.snapshot import Quantity, Use
 from resources.units import Seconds
 
-__all__: list[str] = []
-
 PERIOD_S = 1.0
 """Between readings, and so the width of a column of history."""
 PATIENCE_S = 4.0

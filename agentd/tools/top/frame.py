@@ -14,8 +14,6 @@ from agentd.tools.top.feed import HISTORY_KEPT, PERIOD_S, Totals, View
 from qos.actions import to_amounts
 from resources.snapshot import State
 
-__all__: list[str] = []
-
 ROWS = (
     ("allocated", "blue"),
     ("  used", "cyan"),

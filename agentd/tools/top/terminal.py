@@ -18,8 +18,6 @@ from agentd.tools.top.canvas import Canvas
 from agentd.tools.top.feed import Feed
 from agentd.tools.top.frame import draw
 
-__all__: list[str] = []
-
 LOOK_EVERY_S = 0.1
 SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP)
 KEYBOARD = 0

@@ -1,3 +1,1 @@
 """Hosts' histories from a Prometheus server, or from one that speaks its API."""
-
-__all__: list[str] = []
