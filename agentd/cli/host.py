@@ -12,8 +12,8 @@ from agentd.cli import daemon
 from agentd.cli.options import AsJson, ConfigFile
 from agentd.config import load_config, salvage_config
 from agentd.errors import UsageError
-from agentd.logs import printable
 from agentd.render.output import print_json, remark
+from agentd.text import printable
 
 FOLLOW_WAIT_S = 20
 

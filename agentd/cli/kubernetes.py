@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from agentd.errors import UsageError
-from agentd.logs import printable
+from agentd.text import printable
 
 app = typer.Typer(help="Clean up a cluster.", no_args_is_help=True)
 

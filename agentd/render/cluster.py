@@ -4,9 +4,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from agentd.logs import printable
 from agentd.render.output import counted
 from agentd.render.status import cores, figures, size
+from agentd.text import printable
 from allocator.service.messages import Amount, ClusterState
 
 

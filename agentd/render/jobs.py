@@ -8,8 +8,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from agentd.jobs.messages import JobView
-from agentd.logs import printable
 from agentd.render.status import figures, size
+from agentd.text import printable
 
 NOT_A_TERMINAL_WIDTH = 200
 

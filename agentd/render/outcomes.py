@@ -4,7 +4,7 @@ import sys
 
 from msgspec.structs import asdict
 
-from agentd.logs import printable
+from agentd.text import printable
 from allocator import Offer
 from allocator.cases import place
 from allocator.offer_text import write_offer, write_parts

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 from msgspec.structs import asdict
 
-from agentd.logs import printable
 from agentd.render.outcomes import in_words
 from agentd.render.output import counted
+from agentd.text import printable
 from allocator import Cause, Denial
 from allocator.master_state import MasterState
 from allocator.offer_text import write_offer, write_parts

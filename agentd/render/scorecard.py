@@ -1,8 +1,8 @@
 """A replay's report, for people."""
 
-from agentd.logs import printable
 from agentd.render.output import counted
 from agentd.render.wording import span
+from agentd.text import printable
 from estimators.replay.report import Report
 from estimators.replay.scores import Score
 

@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from agentd.logs import printable
 from agentd.loop.status import ContainerStatus, Status
 from agentd.render.output import counted
 from agentd.render.wording import percent
+from agentd.text import printable
 from resources.snapshot import State
 
 WAITING_SHOWN = 10

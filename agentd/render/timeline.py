@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from agentd.logs import printable
+from agentd.text import printable
 from qos.actions import to_amounts
 from qos.simulation import Report, Scenario
 from qos.simulation.record import Event, Sample

@@ -28,6 +28,7 @@ from agentd.server.api import Api
 from agentd.server.connection_limit import ConnectionLimit
 from agentd.server.job_routes import JobRoutes
 from agentd.server.locks import socket_lock, subtree_lock
+from agentd.text import printable
 
 log = logging.getLogger(__name__)
 
@@ -219,7 +220,7 @@ class Daemon:
         except SubletError as error:
             refusal = f"the last reload was refused, and the running configuration stays: {error}"
             self._agent.faults.report("reloading", refusal)
-            notify(f"STATUS=The last reload failed: {logs.printable(str(error))}")
+            notify(f"STATUS=The last reload failed: {printable(str(error))}")
             self._tick()
             return
         self._agent.faults.report("reloading", None)

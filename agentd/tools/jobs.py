@@ -11,8 +11,8 @@ from urllib.parse import quote
 from agentd.client import BrokenOffError, Client, NoAgentError
 from agentd.errors import SubletError
 from agentd.jobs.messages import JobView
-from agentd.logs import printable
 from agentd.render.output import remark
+from agentd.text import printable
 
 LOOK_EVERY_S = 0.25
 RESTART_S = 5.0

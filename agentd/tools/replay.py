@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import estimators
 from agentd.errors import SubletError, UsageError
-from agentd.logs import printable
 from agentd.policies import build_estimator, checked_estimate
 from agentd.render.progress import progress
+from agentd.text import printable
 from estimators.replay.readers import read_trace
 from estimators.replay.report import Judge, Report, Scoreboard, prediction_lines
 from estimators.replay.run import Forecast, run

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from agentd.logs import printable
+from agentd.text import printable
 
 Level = Literal["ok", "note", "problem"]
 """A problem is a misconfiguration. A note is a cost that an operator may well accept."""

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from agentd.logs import printable
+from agentd.text import printable
 from agentd.tools.demo.script import CALM, HOST_MIB, SPIKE, Reading, Results, Run
 from qos.actions import Action
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from agentd.config import DEFAULT_STATE_DIR
 from agentd.enforcement.systemd.systemctl import RUNTIME
 from agentd.errors import Faults, SubletError
-from agentd.logs import printable
 from agentd.render.output import remark
+from agentd.text import printable
 from agentd.tools.install.files import Condition, InstalledFiles
 from agentd.tools.install.program import Program
 from agentd.tools.install.templates import SERVICES, rendered

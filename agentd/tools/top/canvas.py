@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
-from agentd.logs import printable
+from agentd.text import printable
 
 
 @dataclass(frozen=True)
