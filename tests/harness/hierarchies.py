@@ -8,8 +8,8 @@ from pathlib import Path
 __all__ = ["UNIFIED", "UnavailableError", "home", "mounts"]
 
 UNIFIED = "unified"
-V1_CONTROLLERS = ("cpu", "cpuacct", "memory", "freezer", "blkio", "cpuset")
-V2_CONTROLLERS = ("cpu", "memory", "io", "cpuset")
+V1_CONTROLLERS = ("cpu", "cpuacct", "memory", "freezer", "blkio", "cpuset", "pids")
+V2_CONTROLLERS = ("cpu", "memory", "io", "cpuset", "pids")
 
 
 class UnavailableError(Exception):

@@ -1,0 +1,1 @@
+"""Real services beside real borrowers. `python -m benchmarks.programs --help` says more."""
