@@ -33,6 +33,7 @@ QUANTITIES = {
     "used": "In use by guaranteed containers.",
     "unmanaged": "In use outside any container.",
     "predicted_peak": "What guaranteed containers are expected to use.",
+    "unmanaged_peak": "What work outside any container is expected to use.",
     "usage_slack": "Allocated, and not expected to be used.",
     "allocation_slack": "Allocated to nobody, and not expected to be used.",
     "revocable": "All that may be lent.",
@@ -77,6 +78,8 @@ def _slack(status: Status) -> Iterator[Metric]:
         for resource, (unit, scale) in UNITS.items():
             if (value := getattr(quantity, resource)) is not None:
                 yield GaugeMetricFamily(f"sublet_{name}_{unit}", meaning, value * scale)
+    relied = "Page cache that services rely on, and that is not lent."
+    yield GaugeMetricFamily("sublet_relied_cache_bytes", relied, status.relied_cache * MIB)
     missed = GaugeMetricFamily(
         "sublet_violation_ratio",
         "Share of time with a peak over the prediction.",

@@ -53,7 +53,8 @@ def checked_estimate(estimate: object) -> estimators.Estimate:
     if not isinstance(estimate, estimators.Estimate):
         raise TypeError(f"it returned {type(estimate).__name__}, not Estimate")
     slack = estimate.predicted_peak, estimate.usage_slack, estimate.allocation_slack
-    _check_amounts(*(amount for each in slack for amount in (each.cpus, each.mem)))
+    figures = (amount for q in (*slack, estimate.unmanaged_peak) for amount in (q.cpus, q.mem))
+    _check_amounts(*figures, estimate.relied_cache)
     return estimate
 
 

@@ -24,6 +24,9 @@ class Estimate(Struct, frozen=True, kw_only=True):
     """The share of time in which the real peak exceeded `predicted_peak`, once that is known."""
     risk: float | None = None
     """What that share is meant to be."""
+    unmanaged_peak: Quantity = Quantity()
+    relied_cache: float = 0.0
+    """The MiB of page cache that are held back, beside those two peaks."""
 
 
 class Estimator(Protocol):

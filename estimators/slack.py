@@ -15,6 +15,8 @@ from resources.units import Seconds
 Name = Literal["cpus", "mem"]
 QUANTUM: dict[Name, float] = {"cpus": 0.05, "mem": 16.0}
 CHARGE_SPAN_S = 10.0
+CACHE_BEYOND_CEILING = 0.65
+"""Of what the ceiling leaves free."""
 
 
 class Ceiling(Settings, frozen=True):
@@ -46,6 +48,11 @@ class Census(NamedTuple):
     """The parts of `measured`, by container id."""
     sizes: dict[str, float]
     """The allocations of the same containers."""
+    unallocated: float = 0.0
+    """What services with no allocation hold now. It comes out of nobody's allocation."""
+    relied: float = 0.0
+    """The page cache that services rely on, where `assumed` does not cover it."""
+    unmanaged_relied: float = 0.0
 
 
 class Slack(NamedTuple):
@@ -55,6 +62,8 @@ class Slack(NamedTuple):
     total: float
     surcharge: float
     most: float
+    unmanaged: float
+    relied: float
 
 
 class Ledger:
@@ -72,26 +81,37 @@ class Ledger:
     def census(self, snapshot: Snapshot) -> Census:
         name, of = self._name, self._of
         warm_since_s = snapshot.time_s - self._settings.warm_up
-        allocated = measured = assumed = uncovered = 0.0
+        allocated = measured = assumed = uncovered = unallocated = relied = 0.0
         uses: dict[str, float] = {}
         sizes: dict[str, float] = {}
+        of_memory = name == "mem"
         known, seen, revocable = self._allocations, {}, Tier.REVOCABLE
         for container in snapshot.containers:
             key, used = id(container.allocated), of(container.used)
             seen[key] = size, guaranteed, _ = known.get(key) or _sizes(container.allocated, name)
+            cache = container.mem_relied if of_memory else 0.0
             if container.tier is revocable:
                 uncovered += self._beyond_allocation(size, used) if used else 0.0
                 size = guaranteed
                 assumed += size
             elif used is None or container.started_s > warm_since_s:
-                assumed += max(size, used or 0.0)
+                assumed += (counted := max(size, used or 0.0))
+                relied += max(0.0, (used or 0.0) + cache - counted)
             else:
-                measured += used
+                measured, relied = measured + used, relied + cache
                 uses[container.id] = uses.get(container.id, 0.0) + used
                 sizes[container.id] = sizes.get(container.id, 0.0) + size
-            allocated += size
+            if size:
+                allocated += size
+            elif used and container.tier is not revocable:
+                unallocated += used + cache
         self._allocations = seen
-        return Census(allocated, measured, assumed, uncovered, of(snapshot.unmanaged), uses, sizes)
+        return Census(
+            *(allocated, measured, assumed, uncovered, of(snapshot.unmanaged), uses, sizes),
+            unallocated=unallocated,
+            relied=relied,
+            unmanaged_relied=snapshot.unmanaged_relied if of_memory else 0.0,
+        )
 
     def slack(
         self, snapshot: Snapshot, census: Census, measured: float, unmanaged: float | None
@@ -101,7 +121,11 @@ class Ledger:
         usage, allocation, total = self._parts(snapshot, census, peak, unmanaged)
         total = self._total.follow(snapshot.time_s, total)
         most = self._total.level_for(self._of(self._settings.ceiling) * self._of(snapshot.capacity))
-        return Slack(peak, usage, allocation, total, self._surcharge(snapshot, census), most)
+        surcharge, relied = (
+            self._surcharge(snapshot, census),
+            census.relied + census.unmanaged_relied,
+        )
+        return Slack(peak, usage, allocation, total, surcharge, most, unmanaged or 0.0, relied)
 
     def total(self, snapshot: Snapshot, census: Census, measured: float, unmanaged: float) -> float:
         """In place of `slack`, where only its total is wanted."""
@@ -120,13 +144,15 @@ class Ledger:
     ) -> tuple[float, float, float]:
         """The usage slack, the allocation slack, and what may be lent of both."""
         settings, capacity = self._settings, self._of(snapshot.capacity)
-        usage = max(0.0, census.allocated - peak)
+        theirs = census.allocated + census.unallocated
+        usage = max(0.0, theirs - peak - census.relied)
         allocation = total = 0.0
         if unmanaged is not None:
-            lend = settings.lend_unallocated
+            lend, others = settings.lend_unallocated, unmanaged + census.unmanaged_relied
             if lend or (lend is None and not (snapshot.orchestrated or snapshot.under_mesos)):
-                allocation = max(0.0, capacity - census.allocated - unmanaged)
-            room = self._of(settings.ceiling) * capacity - peak - unmanaged
+                allocation = max(0.0, capacity - theirs - others)
+            relied = census.relied + census.unmanaged_relied
+            room = _beside_cache(capacity, self._of(settings.ceiling), relied) - peak - unmanaged
             for pool in snapshot.pools if self._name == "mem" else ():
                 room = min(room, _room_in(pool, snapshot, peak + unmanaged, settings.ceiling.mem))
             total = max(0.0, min(usage + allocation, room))
@@ -142,11 +168,16 @@ class Ledger:
         return math.ceil(round(peak / quantum, 1)) * quantum
 
 
+def _beside_cache(size: float, ceiling: float, relied: float) -> float:
+    """The most that may be in use. Cache gives way to a burst, so it may lie beyond the ceiling."""
+    return ceiling * size - max(0.0, relied - CACHE_BEYOND_CEILING * (1 - ceiling) * size)
+
+
 def _room_in(pool: Pool, snapshot: Snapshot, expected_mib: float, ceiling: float) -> float:
     """What may be lent in all, if new work lands in `pool` and the rest grows to `expected_mib`."""
     if pool.used is None:
         return 0.0
-    room = ceiling * pool.size - pool.used
+    room = _beside_cache(pool.size, ceiling, snapshot.cache_in(pool)[0]) - pool.used
     growth, most_growth = expected_mib - (snapshot.unmanaged.mem or 0.0), 0.0
     for c in snapshot.containers:
         used = c.used.mem or 0.0
@@ -172,4 +203,6 @@ def as_estimate(cpus: Slack, mem: Slack, reason: str) -> Estimate:
         predicted_peak=Quantity(cpus.peak, mem.peak),
         usage_slack=Quantity(cpus.usage, mem.usage),
         allocation_slack=Quantity(cpus.allocation, mem.allocation),
+        unmanaged_peak=Quantity(cpus.unmanaged, mem.unmanaged),
+        relied_cache=mem.relied,
     )

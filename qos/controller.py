@@ -30,6 +30,9 @@ class Limits(Struct, frozen=True):
     """Together with `freeze`: push its memory out to swap."""
     cores: frozenset[int] | None = None
     """Run on these CPUs alone, as far as its owner allows them. It has to be `confinable`."""
+    cache: Amount = None
+    """Keep its page cache to this many MiB. On v1, use that grows by as much between two verdicts
+    gets it killed."""
 
 
 AMOUNTS = tuple(

@@ -37,7 +37,7 @@ class Confinement:
     def step(
         self, snapshot: Snapshot, harm: Harm, victims: list[Container], capped: Collection[str]
     ) -> None:
-        now_s, services = snapshot.time_s, snapshot.services()
+        now_s, services = snapshot.time_s, snapshot.protected()
         hurt = harm.level > CERTAIN or min(harm.level, self._last_level) > 1
         self._last_level, self.releases, self.can_tighten = harm.level, {}, False
         if harm.level >= AIM:
@@ -124,7 +124,7 @@ class Confinement:
 
 def room_for(jobs: list[Container], snapshot: Snapshot) -> float:
     """The CPU that services leave, on the cores that these jobs may use."""
-    services = snapshot.services()
+    services = snapshot.protected()
     used = sum(c.used.cpus or 0.0 for c in services)
     room = (snapshot.installed or snapshot.capacity).cpus - used
     if not jobs or not all(job.cores for job in jobs):

@@ -6,8 +6,9 @@ from msgspec import structs
 
 from qos.controller import Limits
 from qos.cores import Confinement, room_for
-from qos.harm import CALM, CpuStallMeter, Harm, latency_harm, worst
+from qos.harm import CALM, Harm, worst
 from qos.settings import PressureSettings
+from qos.signals import Meters
 from qos.throttle import Cap, Throttle, User
 from qos.trial import Trial
 from resources.snapshot import Container, Snapshot
@@ -22,8 +23,8 @@ GRAVE, GRAVE_WHEN_CONFINED, LASTING_TICKS = 4, 12, 3
 class CpuLadder:
     def __init__(self, settings: PressureSettings) -> None:
         self._settings = settings
-        self.meter = CpuStallMeter("cpu_pressure", "CPU", settings.cpu_pressure)
-        self._only_latency = False
+        self.meters = Meters("cpu", settings)
+        self._nobody_to_blame = False
         self._unmeasured: set[str] = set()
         self._recent = deque([CALM] * LASTING_TICKS, maxlen=LASTING_TICKS)
         self._cores = Confinement(settings.release_after)
@@ -42,26 +43,23 @@ class CpuLadder:
         # A newcomer has no rate yet, and absent is not idle. One that never has any is let be.
         known, self._unmeasured = self._unmeasured, {c.key for c in victims if c.used.cpus is None}
         undisturbed = self._unmeasured <= known and throttle.harmless(users)
-        waiting, latency = (
-            self.meter.assess(services, undisturbed=undisturbed),
-            latency_harm(services),
-        )
-        cores.step(snapshot, worst([waiting, latency]), victims, throttle.caps)
+        found = self.meters.assess(services, undisturbed=undisturbed)
+        cores.step(snapshot, found.worst, victims, throttle.caps)
         if cores.can_tighten or not cores.crowded:
             users = [u._replace(yields=True) if u.key in cores.held else u for u in users]
-        waiting = self._blamed(waiting, users)
-        harm = worst([waiting, latency])
+        waiting = self._blamed(found.blamed, users)
+        harm = worst([waiting, found.unblamed])
         room = room_for([c for c in victims if c.key in throttle.caps], snapshot)
         throttle.step(now_s, harm, users, room if room >= LEAST_ROOM_CPUS else 0.0)
         if harm.level > 1:
-            self._only_latency = waiting.level <= 1
-        if self._only_latency:  # which cannot tell who is to blame, so it goes no further
+            self._nobody_to_blame = waiting.level <= 1
+        if self._nobody_to_blame:  # so it goes no further
             for cap in throttle.caps.values():
                 cap.starved_since_s = max(cap.starved_since_s, now_s)
         suspects = [
             u.key for u in users if not (u.yields or throttle.caps or throttle.harmless([u]))
         ]
-        self._trial.step(now_s, self.meter.discounted, suspects)
+        self._trial.step(now_s, self.meters.discounted, suspects)
         return {c.key: limits for c in victims if (limits := self._limits(c, now_s))}
 
     def _blamed(self, waiting: Harm, users: list[User]) -> Harm:

@@ -1,8 +1,9 @@
 """Harm, measured on the victim: how much more a service waits than it does by itself."""
 
-from collections.abc import Iterable
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from resources.snapshot import Container
 from resources.thresholds import Cause
@@ -10,6 +11,9 @@ from resources.thresholds import Cause
 TOLERANCE = 1.25
 """A service's own waiting varies by about this much."""
 LIGHT_USE_CPUS = 0.25
+MEASURABLE_CPUS = 0.01
+MOST_PACE = 1.5
+"""A service that runs more than that much faster may be at other work."""
 SLOWLY = 0.02
 SATURATED = 0.3
 """Past this a stall share says little, as it cannot rise beyond 1."""
@@ -37,16 +41,34 @@ class _Baseline:
     lasting: float = 0.0
     """The stall over the last minute or so of learning."""
 
-    def learn(self, stall: float, cpus: float, *, undisturbed: bool) -> None:
+    def learn(self, stall: float, cpus: float, readings: int, *, undisturbed: bool) -> None:
         """Beside revocable work a baseline may only improve, or harm would come to look normal."""
         if undisturbed or stall < self.stall:
             weight = 0.5 if undisturbed or stall < self.stall / 2 else SLOWLY
             self.stall += weight * (stall - self.stall)
             self.cpus += weight * (cpus - self.cpus)
-            self.lasting += SLOWLY * (stall - self.lasting)
+            self.lasting += (max(SLOWLY, 1 / readings) if undisturbed else SLOWLY) * (
+                stall - self.lasting
+            )
 
 
-class StallMeter:
+class Meter(Protocol):
+    """Tells from one signal how much services are hurt."""
+
+    discounted: Harm = CALM
+    """The most waiting that the last assessment took for a service's own."""
+
+    def assess(self, services: list[Container], *, undisturbed: bool) -> Harm:
+        """`undisturbed` says that revocable work cannot have been the cause, since the last."""
+
+    def forget(self) -> None:
+        """What it has learnt may include a borrower's harm."""
+
+    def forget_the_latest(self) -> None:
+        """Likewise, but only of the last few readings."""
+
+
+class StallMeter(Meter):
     """Watches one kind of stall in every service.
 
     Services also wait for their own threads, for each other and for their disks. Whatever waiting
@@ -58,8 +80,8 @@ class StallMeter:
         self._waited_for = waited_for
         self._threshold = threshold
         self._baselines: dict[str, _Baseline] = {}
-        self.discounted = CALM
-        """The most waiting that the last assessment took for a service's own."""
+        self._readings = 0
+        """The undisturbed ones. The first few count for more, as there is nothing else to go by."""
 
     def forget(self) -> None:
         self._baselines = {}
@@ -68,15 +90,17 @@ class StallMeter:
         for baseline in self._baselines.values():
             baseline.stall = min(baseline.stall, TOLERANCE * baseline.lasting)
 
-    def assess(self, services: Iterable[Container], *, undisturbed: bool) -> Harm:
+    def assess(self, services: list[Container], *, undisturbed: bool) -> Harm:
         known, self._baselines = self._baselines, {}
         excesses, usual = [], []
+        self._readings += undisturbed and any(self._stall(c) is not None for c in services)
         for service in services:
             stall, baseline = self._stall(service), known.get(service.key)
             if stall or (baseline and baseline.stall > 1e-4):
                 baseline = self._baselines[service.key] = baseline or _Baseline()
                 if stall is not None:
-                    baseline.learn(stall, service.used.cpus or 0.0, undisturbed=undisturbed)
+                    cpus, readings = service.used.cpus or 0.0, max(1, self._readings)
+                    baseline.learn(stall, cpus, readings, undisturbed=undisturbed)
                     excesses.append((self._excess(service, stall, baseline), service))
                     usual.append((min(stall, baseline.stall), service))
         self.discounted = self._worst(usual)
@@ -93,11 +117,23 @@ class StallMeter:
         cause = Cause(self._signal, round(most, 4), self._threshold, reason)
         return Harm(most / self._threshold, cause)
 
+    @abstractmethod
+    def _stall(self, service: Container) -> float | None: ...
+
+    @abstractmethod
+    def _excess(self, service: Container, stall: float, baseline: _Baseline) -> float:
+        """Roughly, the share of each request's time that is due to other work."""
+
+
+class IoStallMeter(StallMeter):
     def _stall(self, service: Container) -> float | None:
         return service.io_pressure
 
     def _excess(self, service: Container, stall: float, baseline: _Baseline) -> float:
-        return stall - TOLERANCE * baseline.stall
+        """A service that waits longer gets less done, so its usual stall goes by its CPU use."""
+        cpus = service.used.cpus or 0.0
+        pace = min(MOST_PACE, cpus / baseline.cpus) if baseline.cpus > MEASURABLE_CPUS else 1.0
+        return (stall - pace * baseline.stall) / min(1.0, max(stall + cpus, LIGHT_USE_CPUS))
 
 
 class CpuStallMeter(StallMeter):
@@ -110,19 +146,23 @@ class CpuStallMeter(StallMeter):
     def _excess(self, service: Container, stall: float, baseline: _Baseline) -> float:
         """The same stall is a larger part of each request in a service that runs little."""
         cpus = service.used.cpus or 0.0
-        excess = super()._excess(service, stall, baseline) / min(1.0, max(cpus, LIGHT_USE_CPUS))
+        excess = (stall - TOLERANCE * baseline.stall) / min(1.0, max(cpus, LIGHT_USE_CPUS))
         if stall >= baseline.stall > SATURATED and baseline.cpus:  # it waits as ever, but runs less
             return max(excess, 1 - TOLERANCE * cpus / baseline.cpus)
         return excess
 
 
-def latency_harm(services: Iterable[Container]) -> Harm:
-    """An operator's own target is taken at its word."""
-    return worst(
-        Harm(
-            (latency / target) ** 2,  # so that "calm" begins near the target, not at half of it
-            Cause("latency", latency, target, f"{c.id} reports {latency:g}, against {target:g}"),
-        )
-        for c in services
-        if (latency := c.latency) is not None and (target := c.latency_target)
-    )
+class PlainMeter(Meter):
+    """For a signal that needs no baseline. `judge` gives `None` for a service that it spares."""
+
+    def __init__(self, judge: Callable[[Container], Harm | None]) -> None:
+        self._judge = judge
+
+    def assess(self, services: list[Container], *, undisturbed: bool) -> Harm:
+        return worst(filter(None, map(self._judge, services)))
+
+    def forget(self) -> None:
+        """It learns nothing."""
+
+    def forget_the_latest(self) -> None:
+        """It learns nothing."""

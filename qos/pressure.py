@@ -2,15 +2,18 @@
 
 from msgspec import structs
 
+from qos.accounts import Accounts
 from qos.actions import FREE, is_ending, same_effect
+from qos.cache import CacheLadder
 from qos.controller import AMOUNTS, Limits, Verdict
 from qos.cpu import CpuLadder
 from qos.emergency import Emergency
 from qos.forewarning import Forewarning
 from qos.io import IoLadder
 from qos.reclaim import ReclaimLadder
+from qos.restarts import Restarts
 from qos.settings import PressureSettings
-from resources.snapshot import Snapshot, Tier
+from resources.snapshot import ROOT, Snapshot, Tier
 from resources.thresholds import Cause
 
 LATE_S = 2.5
@@ -24,10 +27,12 @@ class PressureController:
     def __init__(self, settings: PressureSettings) -> None:
         cpu, io = CpuLadder(settings), IoLadder(settings)
         self._ladders = cpu, ReclaimLadder(settings), io
-        self._meters = cpu.meter, io.meter
+        self._meters = cpu.meters, io.meters
         self._revocable: set[str] = set()
-        self._emergency = Emergency(settings)
-        self._forewarning = Forewarning(settings)
+        self._accounts, restarts = Accounts(settings.memory_limit), Restarts(settings.hold_back)
+        self._emergency = Emergency(self._accounts, restarts)
+        self._forewarning = Forewarning(settings, self._accounts)
+        self._cache = CacheLadder(settings, self._accounts, restarts)
         self._rungs: list[dict[str, Limits]] = []
         self._wishes: dict[str, list[Limits]] = {}
         self._ended: set[str] = set()
@@ -35,7 +40,7 @@ class PressureController:
     def decide(self, snapshot: Snapshot) -> Verdict:
         releases: dict[str, Cause] = {}
         if snapshot.rates_at_s is None:  # the same rates must not count twice
-            services = snapshot.services()
+            services = snapshot.protected()
             victims = [c for c in snapshot.victims() if c.key not in self._ended]
             self._distrust_baselines(snapshot)
             self._rungs = [ladder.decide(snapshot, services, victims) for ladder in self._ladders]
@@ -43,13 +48,13 @@ class PressureController:
             self._ended.clear()
         elif any(self._rungs):
             self._forget_the_ended(snapshot)
-        emergency = self.decide_memory(snapshot)
-        foreseen = self._forewarning.decide(snapshot, self._emergency.headrooms)
+        emergency = self._emergency.decide(snapshot)
+        foreseen, cache = self._forewarning.decide(snapshot), self._cache.decide(snapshot.time_s)
         wishes: dict[str, list[Limits]] = {}
-        for rung in (*self._rungs, foreseen.limits, emergency.limits):
+        for rung in (*self._rungs, cache, foreseen.limits, emergency.limits):
             for key, limits in rung.items():
                 wishes.setdefault(key, []).append(limits)
-        releases |= foreseen.releases | emergency.releases
+        releases |= self._cache.releases | foreseen.releases | emergency.releases
         merged = {
             key: _strictest(each, self._wishes.get(key, []), releases.get(key))
             for key, each in wishes.items()
@@ -57,10 +62,17 @@ class PressureController:
         self._wishes = wishes
         holds_back = any(_takes_back(limits) for rung in self._rungs for limits in rung.values())
         correcting = emergency.correcting or foreseen.correcting or holds_back
-        return structs.replace(emergency, limits=merged, correcting=correcting, releases=releases)
+        verdict = self._with_cache_alarms(emergency)
+        return structs.replace(verdict, limits=merged, correcting=correcting, releases=releases)
 
     def decide_memory(self, snapshot: Snapshot) -> Verdict:
-        return self._emergency.decide(snapshot, self._forewarning.parking.emptied)
+        return self._with_cache_alarms(self._emergency.decide(snapshot))
+
+    def _with_cache_alarms(self, verdict: Verdict) -> Verdict:
+        root = next(each for each in self._accounts.all if each.pool.name == ROOT)
+        if verdict.memory_alarm is None or (level_mib := self._cache.alarm_mib(root)) is None:
+            return verdict
+        return structs.replace(verdict, memory_alarm=min(verdict.memory_alarm, level_mib))
 
     def _distrust_baselines(self, snapshot: Snapshot) -> None:
         """A newcomer's harm may have entered a service's baseline, and would be allowed for good.
@@ -71,7 +83,7 @@ class PressureController:
         started_s = {c.key: c.started_s for c in snapshot.containers if c.tier is Tier.REVOCABLE}
         newcomers, self._revocable = started_s.keys() - self._revocable, set(started_s)
         late = any(snapshot.time_s - started_s[key] > LATE_S for key in newcomers)
-        for meter in self._meters if newcomers else ():
+        for meter in (m for each in self._meters for m in each.all) if newcomers else ():
             if late:
                 meter.forget()
             else:

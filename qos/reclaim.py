@@ -4,19 +4,17 @@ import math
 from dataclasses import dataclass
 
 from qos.controller import Limits
-from qos.harm import CALM, Harm, worst
+from qos.harm import CALM, Harm
 from qos.settings import PressureSettings
+from qos.signals import Meters
 from qos.victims import in_order
-from resources.snapshot import Container, Snapshot
+from resources.snapshot import Container, Snapshot, is_full
 from resources.thresholds import Cause
 
-FULL = 0.9
-"""Charged beyond this share of a limit, a cgroup is reclaiming because of that limit."""
 WORTH_TAKING = 0.02
 """Of capacity. A job that holds less is not why a service is short of memory."""
 WORKING_ROOM_MIB = 32.0
 STALLED = 0.5
-SWAPPED_MIB = 1.0
 LONGEST_HOLD_FACTOR = 32
 
 
@@ -32,6 +30,7 @@ class ReclaimLadder:
 
     def __init__(self, settings: PressureSettings) -> None:
         self._settings = settings
+        self._meters = Meters("memory", settings)
         self._holds: dict[str, _Squeeze] = {}
         self.releases: dict[str, Cause] = {}
         self._hold_s: float = settings.release_after
@@ -54,30 +53,19 @@ class ReclaimLadder:
         if self._holds and not held:
             self._released_at_s = now_s
         self._holds = {c.key: self._holds[c.key] for c in held}
-        hurt = harm.level > 1 and held
-        self._hurt_since_s = min(self._hurt_since_s, now_s) if hurt else math.inf
+        if harm.level > 1 and held:
+            self._hurt_since_s = min(self._hurt_since_s, now_s)
+        elif not held or now_s - self._hurt_at_s >= self._settings.release_after:  # not just a dip
+            self._hurt_since_s = math.inf
         eviction = self._eviction(now_s, harm, held, least_mib)
         return {key: hold.limits for key, hold in self._holds.items()} | eviction
 
     def _harm(self, snapshot: Snapshot, services: list[Container]) -> Harm:
         """Only when the root is full, and the service's own limit is not what it ran into."""
-        if (snapshot.mem_charged or 0.0) < FULL * (snapshot.installed or snapshot.capacity).mem:
+        if not is_full(snapshot.mem_charged, (snapshot.installed or snapshot.capacity).mem):
             return CALM
-        limit = self._settings.memory_pressure
-
-        def harm(c: Container, stall: float) -> Harm:
-            reason = f"{c.id} stalled on memory {stall:.1%} of the time, against {limit:.1%}"
-            return Harm(stall / limit, Cause("memory_pressure", round(stall, 4), limit, reason))
-
-        def loss(c: Container, mib: float) -> Harm:
-            """A service that is idle does not stall as it is swapped out, but later."""
-            reason = f"{mib:.0f} MiB of {c.id} were swapped out"
-            return Harm(mib / SWAPPED_MIB, Cause("swapped_out", round(mib, 1), SWAPPED_MIB, reason))
-
-        roomy = [c for c in services if (c.mem_charged or 0.0) < FULL * (c.mem_limit or math.inf)]
-        stalls = (harm(c, c.memory_pressure) for c in roomy if c.memory_pressure and c.mem_charged)
-        swapped = snapshot.swapped_out
-        return worst([*stalls, *(loss(c, swapped[c.key]) for c in roomy if c.key in swapped)])
+        roomy = [c for c in services if not is_full(c.mem_charged, c.mem_limit)]
+        return self._meters.assess(roomy).worst
 
     def _hold(self, now_s: float, harm: Harm, victims: list[Container], least_mib: float) -> None:
         """Trouble that comes back soon after a release doubles the time to the next one."""
@@ -119,7 +107,7 @@ class ReclaimLadder:
         """
         timeout_s, grace_s = self._settings.stall_timeout, self._settings.grace
         causes = {}
-        if now_s - self._hurt_since_s >= timeout_s:
+        if harm.level > 1 and now_s - self._hurt_since_s >= timeout_s:
             causes = {c.key: harm.cause for c in held if (c.used.mem or 0.0) >= least_mib}
         for c in held:
             if (stalled_s := now_s - self._holds[c.key].stalled_since_s) >= timeout_s:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from qos.accounts import Accounts
 from qos.controller import Limits
 from qos.cpu import LEAST_CPUS
-from qos.headroom import Headroom
-from resources.snapshot import Container, Snapshot, State, Tier
+from resources.snapshot import Container, State
 from resources.thresholds import Cause
 
 LONGEST_HOLD_FACTOR = 16
@@ -39,23 +39,23 @@ class Restarts:
         size_mib = max(victim.used.mem or 0.0, last.size_mib)
         self._records[victim.id] = _Record(last.kills + 1, size_mib, now_s + hold_s)
 
-    def holds(self, snapshot: Snapshot, headrooms: list[Headroom]) -> dict[str, Limits]:
+    def holds(self, accounts: Accounts, now_s: float) -> dict[str, Limits]:
         """A successor stands still until its hold ends, or there is room for what it once took."""
         self.releases = {}
         if not self._records:
             return {}
-        now_s, holds = snapshot.time_s, {}
+        holds = {}
         self._records = {
             name: record
             for name, record in self._records.items()
             if now_s < record.until_s + self._hold_back_s
         }
-        for c in snapshot.containers:
+        for c in accounts.revocable:
             record = self._records.get(c.id)
-            if not record or c.tier is not Tier.REVOCABLE or c.state is State.TERMINATING:
+            if not record or c.state is State.TERMINATING:
                 continue
-            tightest = min((h for h in headrooms if h.pool.holds(c)), key=lambda h: h.free_mib)
-            headroom_mib = tightest.free_mib
+            tightest = min(accounts.of(c), key=lambda each: each.room_mib)
+            headroom_mib = tightest.room_mib
             spare_mib = min(record.size_mib / 2, SPARE * tightest.pool.size)
             needed_mib = record.size_mib + spare_mib - (c.used.mem or 0.0)
             expected = c.populated or record.kills > 1

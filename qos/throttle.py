@@ -56,8 +56,10 @@ class Throttle:
         """Whether revocable work uses too little, or is held too low, to be anyone's trouble."""
         return sum(max(0.0, user.rate - self._floor) for user in users) < self._negligible
 
-    def step(self, now_s: float, harm: Harm, users: list[User], room: float) -> None:
-        """`room` is what services leave of the resource."""
+    def step(
+        self, now_s: float, harm: Harm, users: list[User], room: float, *, warily: bool = False
+    ) -> None:
+        """`room` is what services leave of the resource. `warily` is for harm that comes late."""
         self.caps = {user.key: self.caps[user.key] for user in users if user.key in self.caps}
         self.releases = {}
         confirmed = harm.level > CERTAIN or min(harm.level, self._last_level) > 1
@@ -70,7 +72,7 @@ class Throttle:
         elif now_s - self._hurt_at_s >= self._release_after_s:
             self._drop_unneeded(now_s, users)
             if self._smoothed_level < AIM or self.harmless(users):
-                self._ease(now_s, users, room)
+                self._ease(now_s, users, room, warily)
         # Judged on the whole, so that many jobs' small shares do not pass for a shortage.
         allowed = [
             u._replace(rate=self.caps[u.key].rate) if u.key in self.caps else u for u in users
@@ -109,11 +111,11 @@ class Throttle:
                         user, Cause("use", round(user.rate, 3), round(cap.rate, 3), reason)
                     )
 
-    def _ease(self, now_s: float, users: list[User], room: float) -> None:
+    def _ease(self, now_s: float, users: list[User], room: float, warily: bool) -> None:
         held = [user for user in users if user.key in self.caps]
         if not held or not room:
             return
-        growth = 2.0 if self._smoothed_level < QUIET else 1.15
+        growth = 1.05 if warily else 2.0 if self._smoothed_level < QUIET else 1.15
         cause = self._why_easing(users)
         first = max(user.rank for user in held)
         for user in held:

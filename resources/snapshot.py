@@ -6,6 +6,13 @@ from msgspec import Struct
 
 from resources import Resources
 
+FULL = 0.9
+
+
+def is_full(charged_mib: float | None, limit_mib: float | None) -> bool:
+    """Whether a cgroup, page cache included, is so near its limit that it reclaims for that."""
+    return bool(charged_mib and limit_mib and charged_mib >= FULL * limit_mib)
+
 
 class Tier(StrEnum):
     GUARANTEED = "guaranteed"
@@ -73,7 +80,7 @@ class Container(Struct, frozen=True, gc=False):
     """Time held back by quotas that revocable work has no part in, summed over cores, likewise."""
     freezable: bool = False
     mem_charged: float | None = None
-    """MiB with page cache included. Read only while something stalls on memory."""
+    """MiB with page cache included."""
     io_rate: float | None = None
     """MiB/s, with each request counted as at least 64 KiB. Read only while it may matter."""
     yields: bool = False
@@ -91,10 +98,30 @@ class Container(Struct, frozen=True, gc=False):
     """The CPUs that its owner lets it run on. Read only while it may matter, as is the next."""
     confinable: bool = False
     """Whether it has a cpuset that could keep it off some of them."""
+    mem_relied: float = 0.0
+    """The MiB of page cache that a service relies on, as far as is known. They are not lent."""
+    mem_needed: float = 0.0
+    """The part of those that it has proved to need, by reading them in again."""
+    swapped_out: float | None = None
+    """The MiB of a service that have gone to swap since the last rates."""
+    io_buffered: float | None = None
+    """MiB/s of writes into the page cache, where no I/O limit reaches them."""
+    io_backlog: float = 0.0
+    """The MiB that a revocable container has written, and that have yet to reach a disk."""
+
+    @property
+    def mem_cache(self) -> float:
+        """Its MiB of page cache, or 0 if that is not known."""
+        charged, used = self.mem_charged, self.used.mem
+        return 0.0 if charged is None or used is None else max(0.0, charged - used)
+
+
+ROOT = ""
+"""The name of the managed root's pool."""
 
 
 class Pool(Struct, frozen=True):
-    """A memory limit that services share with other work, other than the managed root's own."""
+    """A memory limit that services share with other work."""
 
     name: str
     size: float
@@ -102,6 +129,8 @@ class Pool(Struct, frozen=True):
     """MiB, of everything beneath that limit."""
     members: frozenset[str] | None = None
     """The keys of the containers beneath it, unless all are."""
+    charged: float | None = None
+    """With page cache included."""
 
     def holds(self, container: Container) -> bool:
         return self.members is None or container.key in self.members
@@ -133,10 +162,14 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     orchestrated: bool = False
     """Whether a scheduler hands out the unallocated capacity, as one does `under_mesos` too."""
     pools: tuple[Pool, ...] = ()
-    swapped_out: dict[str, float] = {}
-    """By key, the MiB of each service that have gone to swap since the last rates."""
+    """Other than the managed root's."""
+    bystanders: tuple[Container, ...] = ()
+    """The cgroups of unmanaged work. They are watched for harm, and their use is `unmanaged`."""
+    unmanaged_relied: float = 0.0
+    """Like `Container.mem_relied`, of the page cache that is in no container."""
+    unmanaged_needed: float = 0.0
     swap_free: float | None = None
-    """The machine's, in MiB. Read only while a container is `forewarned`."""
+    """The machine's, in MiB."""
     cores: tuple[frozenset[int], ...] = ()
     """The managed root's CPUs, by physical core."""
 
@@ -153,6 +186,24 @@ class Snapshot(Struct, frozen=True, kw_only=True):
 
     def services(self) -> list[Container]:
         return [c for c in self.containers if c.tier is Tier.GUARANTEED]
+
+    def protected(self) -> list[Container]:
+        """All that revocable work must not harm."""
+        return [*self.services(), *self.bystanders]
+
+    def all_pools(self) -> list[Pool]:
+        """The smallest come first, as what leaves them makes room in the larger ones too."""
+        pools = Pool(ROOT, self.room().mem, self.used.mem), *self.pools
+        return sorted(pools, key=lambda pool: pool.size)
+
+    def cache_in(self, pool: Pool) -> tuple[float, float]:
+        """The MiB of page cache that are relied on there, and those of them that are needed."""
+        whole = pool.members is None
+        relied, needed = whole * self.unmanaged_relied, whole * self.unmanaged_needed
+        for c in self.containers:
+            if c.mem_relied and pool.holds(c):
+                relied, needed = relied + c.mem_relied, needed + c.mem_needed
+        return relied, needed
 
     def victims(self) -> list[Container]:
         """The revocable containers that a correction could still act on."""

@@ -1,14 +1,14 @@
 """A cgroup's disk traffic, and limits on it."""
 
+import math
 import re
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from agentd.cgroups.cgroup import Cgroup
 from agentd.cgroups.knobs import Knob, Override, Overrides
 from agentd.cgroups.layout import UNIFIED
+from agentd.cgroups.traffic import ProcessCounter
 from resources.units import MIB
 
 REQUEST_BYTES = 64 << 10
@@ -35,19 +35,43 @@ def traffic(cgroup: Cgroup) -> dict[str, tuple[int, int]] | None:
     }
 
 
-def volume(cgroup: Cgroup) -> tuple[int, int] | None:
-    """Bytes and requests so far. Of stacked devices, which count the same I/O, the busiest."""
-    if (by_device := traffic(cgroup)) is None:
-        return None
-    busiest = max(by_device.values(), default=(0, 0))
-    if any(busiest) or not (blkio := cgroup.directories.get("blkio")):
-        return busiest
-    size = 0  # since Linux 6.10, v1 counts nothing on a disk until a limit has been set there
-    for pid in blkio.pids():
-        with suppress(psutil.Error):
-            counters = psutil.Process(pid).io_counters()
-            size += counters.read_bytes + counters.write_bytes
-    return size, 0
+class TrafficMeter:
+    """One cgroup's MiB/s. Each figure is `None` until it has been read twice running."""
+
+    def __init__(self) -> None:
+        self.pause()
+
+    def pause(self) -> None:
+        self._last: tuple[float, int, int] | None = None  # when, bytes, requests
+        self._counters: list[ProcessCounter] = []
+
+    def rates(self, cgroup: Cgroup, now_s: float) -> tuple[float | None, float | None]:
+        """All of its traffic, and the writes into the page cache that v1's limits miss."""
+        if (by_device := traffic(cgroup)) is None:
+            return None, None
+        size, requests = max(by_device.values(), default=(0, 0))  # stacked devices count it twice
+        last, self._last = self._last, (now_s, size, requests)
+        read_mib, written_mib = self._of_processes(cgroup)
+        if last is None:
+            return None, None
+        elapsed_s, counted_mib = now_s - last[0], max(0, size - last[1]) / MIB
+        # Since Linux 6.10, v1 counts nothing on a disk until a limit has been set there.
+        moved_mib = max(
+            counted_mib, (requests - last[2]) * REQUEST_BYTES / MIB, read_mib + written_mib
+        )
+        buffered_mib = min(written_mib, max(0.0, read_mib + written_mib - counted_mib))
+        return moved_mib / elapsed_s, buffered_mib / elapsed_s
+
+    def _of_processes(self, cgroup: Cgroup) -> list[float]:
+        if not (blkio := cgroup.directories.get("blkio")):
+            return [0.0, 0.0]
+        self._counters = self._counters or [
+            ProcessCounter("read_bytes"),
+            ProcessCounter("write_bytes"),
+        ]
+        pids = list(blkio.pids())
+        growths = (counter.growth_mib(pids) or 0.0 for counter in self._counters)
+        return [mib if mib < math.inf else 0.0 for mib in growths]
 
 
 def busy_devices(cgroup: Cgroup) -> list[str]:

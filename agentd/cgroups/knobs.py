@@ -18,6 +18,10 @@ _MODELLED = {
 }
 
 
+CPU_WEIGHTS, IDLE = ("cpu.weight", "cpu.shares"), "idle"
+"""`cpu.idle` is taken for the least of the weights, as systemd takes it. No other can be written
+while it is set."""
+
 _UNLIMITED = {"io.max": "rbps=max wbps=max riops=max wiops=max"}
 
 _NAME = re.compile(r"\w[\w.]*( default| \d+:\d+)?", re.ASCII)
@@ -27,6 +31,7 @@ _VALUES = {
     "cpu.cfs_period_us": r"[1-9]\d{0,19}",
     "io.max": r"([rw](bps|iops)=(max|\d{1,20})( |$))+",
     "freezer.state": "FROZEN|THAWED",
+    **dict.fromkeys(CPU_WEIGHTS, r"idle|\d{1,20}"),
     **dict.fromkeys(("cpuset.cpus", "cpuset.mems"), r"[\d,-]*"),
     **dict.fromkeys(
         ("memory.min", "memory.low", "memory.high", "memory.max", "memory.swap.max", "pids.max"),
@@ -57,6 +62,8 @@ class Knob(NamedTuple):
         file, _, key = self.name.partition(" ")
         if (value := self.directory.read(file)) is None:
             return None
+        if file in CPU_WEIGHTS and self._is_idle(value):
+            return IDLE
         if key:
             lines = dict(line.partition(" ")[::2] for line in value.splitlines())
             return lines.get(key, None if key == "default" else _UNLIMITED.get(file, "0"))
@@ -70,6 +77,10 @@ class Knob(NamedTuple):
 
     def write(self, value: str) -> None:
         file, _, key = self.name.partition(" ")
+        if file in CPU_WEIGHTS and (value == IDLE or self.read() == IDLE):
+            self.directory.write("cpu.idle", str(int(value == IDLE)))
+        if value == IDLE:
+            return
         if file == oom.KNOB:
             oom.write(self.directory, value)
         elif file == cpusets.KNOB:
@@ -79,6 +90,10 @@ class Knob(NamedTuple):
                 setattr(controller(Node(f"/proc/self/fd/{fd}")), file.partition(".")[2], value)
         else:
             self.directory.write(file, f"{key} {value}".lstrip())
+
+    def _is_idle(self, weight: str) -> bool:
+        """Then it reads as 3 shares, or as a weight of 0 or 1."""
+        return weight in ("0", "1", "3") and self.directory.read("cpu.idle") == "1"
 
 
 Override = Callable[[str], str]
@@ -94,4 +109,9 @@ def exactly(value: str) -> Override:
 
 
 def at_most(value: int) -> Override:
-    return lambda original: str(value if original == "max" else min(int(original), value))
+    def least(original: str) -> str:
+        if original == IDLE:
+            return original
+        return str(value if original == "max" else min(int(original), value))
+
+    return least

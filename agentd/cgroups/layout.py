@@ -28,6 +28,8 @@ class Root:
 class Layout:
     roots: dict[str, Root]
     systemd: Root | None = None
+    pids: Root | None = None
+    """v1's hierarchy of that name. It bounds tasks, and says nothing of whose a process is."""
 
     @classmethod
     def find(cls, cgroup_root: str, proc: Path = Path("/proc/self")) -> "Layout":
@@ -39,11 +41,13 @@ class Layout:
             beneath = relative_to(cgroup, mounted)
             if beneath is not None and name not in roots and os.path.isdir(point):
                 roots[name] = Root(point, posixpath.join(point, beneath).rstrip("/"), cgroup)
-        return cls({name: roots[name] for name in HIERARCHIES if name in roots}, roots.get(SYSTEMD))
+        measured = {name: roots[name] for name in HIERARCHIES if name in roots}
+        return cls(measured, roots.get(SYSTEMD), roots.get("pids"))
 
     def for_moving(self) -> "Layout":
         """systemd takes a process back that has left its unit in every hierarchy but its own."""
-        return Layout({**self.roots, SYSTEMD: self.systemd}) if self.systemd else self
+        more = {SYSTEMD: self.systemd, "pids": self.pids}
+        return Layout(self.roots | {name: root for name, root in more.items() if root})
 
     @property
     def whole_host(self) -> bool:

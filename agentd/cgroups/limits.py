@@ -11,12 +11,14 @@ import psutil
 from agentd.cgroups import cpusets, oom, v1, v2
 from agentd.cgroups.cgroup import Cgroup
 from agentd.cgroups.directory import Directory
-from agentd.cgroups.knobs import Knob, Overrides, Reader, at_most, exactly
+from agentd.cgroups.knobs import CPU_WEIGHTS, IDLE, Knob, Overrides, Reader, at_most, exactly
 from agentd.cgroups.layout import UNIFIED, Layout
-from agentd.cgroups.memory import current_use_mib
+from agentd.cgroups.memory import Memory, current_use_mib
+from agentd.cgroups.page_cache import cache_in
 from resources.snapshot import Quantity, Use
 from resources.units import MIB
 
+CACHE_STEP_MIB, CACHE_GRAIN_MIB = 128, 32
 LEAST_WEIGHTS = (
     ("cpu", "cpu.shares", 2),
     ("blkio", "blkio.weight", 10),
@@ -91,17 +93,20 @@ def charged_mib(cgroup: Cgroup) -> float | None:
     return int(charged) / MIB if charged else None
 
 
-def least_weights(cgroup: Cgroup) -> Overrides:
-    """Never `cpu.idle`: an owner's later write of the weight would fail under it."""
+def least_weights(cgroup: Cgroup, *, idle: bool) -> Overrides:
+    """With `idle`, the CPU weight is `cpu.idle` where the kernel has that, from Linux 5.15."""
     return {
-        Knob(directory, name): at_most(least)
+        Knob(directory, name): exactly(IDLE)
+        if idle and name in CPU_WEIGHTS and directory.read("cpu.idle")
+        else at_most(least)
         for hierarchy, name, least in LEAST_WEIGHTS
         if (directory := cgroup.directories.get(hierarchy))
     }
 
 
-def least_cpu_weight(cgroup: Cgroup) -> Overrides:
-    return {knob: at for knob, at in least_weights(cgroup).items() if knob.name.startswith("cpu.")}
+def least_cpu_weight(cgroup: Cgroup, *, idle: bool) -> Overrides:
+    weights = least_weights(cgroup, idle=idle)
+    return {knob: weight for knob, weight in weights.items() if knob.name in CPU_WEIGHTS}
 
 
 def first_oom_victim(cgroup: Cgroup) -> Overrides:
@@ -113,6 +118,21 @@ def memory_high(cgroup: Cgroup, mib: float) -> Overrides:
     return dict(memory[0].memory_high(memory[1], int(mib) * MIB)) if memory else {}
 
 
+def bounded_cache(cgroup: Cgroup, mib: float, most_mib: float | None) -> Overrides:
+    """A bound on its use and `mib` more, which on v1 has to be the hard limit.
+
+    Whoever lowers it waits for the reclaim, so it goes down by a step of clean cache at a time.
+    """
+    if not (memory := Memory.of(cgroup)) or not (found := memory.measure()):
+        return {}
+    cache = cache_in((memory.directory.read("memory.stat") or "").encode())
+    step_mib = min(CACHE_STEP_MIB, cache.size - cache.unwritten)
+    bound_mib = max(found.use_mib + mib, (found.charged + found.kernel) / MIB - step_mib)
+    bound_mib = min(CACHE_GRAIN_MIB * math.ceil(bound_mib / CACHE_GRAIN_MIB), most_mib or math.inf)
+    name = v1.MEMORY_LIMIT if memory.v1 else "memory.high"
+    return {Knob(memory.directory, name): at_most(int(bound_mib) * MIB)}
+
+
 def memory_max(cgroup: Cgroup, mib: float) -> Overrides:
     """Never below what it uses already, for which the kernel would kill."""
     memory = _home(cgroup, "memory")
@@ -122,9 +142,11 @@ def memory_max(cgroup: Cgroup, mib: float) -> Overrides:
     return {Knob(memory[1], memory[0].MEMORY_LIMIT): at_most(size)}
 
 
-def throttle(cgroup: Cgroup, cpus: float, read: Reader, *, exiting: bool) -> Overrides:
-    """A tiny quota takes a long period, and so long stalls, which only a victim has to bear."""
-    cpus = max(cpus, v1.LEAST_QUOTA_US / (v1.LONGEST_PERIOD_US if exiting else v1.USUAL_PERIOD_US))
+def throttle(cgroup: Cgroup, cpus: float, read: Reader, *, may_stall: bool) -> Overrides:
+    """A tiny quota takes a long period, and so long stalls, which only some work has to bear."""
+    cpus = max(
+        cpus, v1.LEAST_QUOTA_US / (v1.LONGEST_PERIOD_US if may_stall else v1.USUAL_PERIOD_US)
+    )
     cpu = _home(cgroup, "cpu")
     return dict(cpu[0].throttle(cpu[1], cpus, read)) if cpu else {}
 

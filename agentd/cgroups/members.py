@@ -2,26 +2,26 @@
 
 import os
 import signal
+import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
-from functools import partial
 from threading import Thread
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from agentd.cgroups.cgroup import Cgroup
 from agentd.cgroups.layout import UNIFIED
 from agentd.linux import pidfds
 
 BATCH = 128
-POLL_S = 0.0003
-
-T = TypeVar("T")
+POLL_S, SLOW_S = 0.0003, 0.002
 
 
 class Kill(NamedTuple):
     pids: set[int]
     none_escaped: bool
+    at_once: bool = False
 
 
 def pinned(members: Callable[[], Iterable[int]], pids: set[int]) -> Iterator[int]:
@@ -50,52 +50,74 @@ def send(cgroup: Cgroup, signum: signal.Signals, spare: Callable[[int], bool]) -
 
 
 def kill(cgroup: Cgroup, spare: Callable[[int], bool]) -> Kill:
-    pids = set(cgroup.pids())
-    one_by_one = partial(send, cgroup, signal.SIGKILL, spare)
-    if _and_free_memory(pids, partial(_kill_at_once, cgroup, pids, spare)):
-        return Kill(one_by_one(), none_escaped=True)
-    none_escaped = _stand_still(cgroup)
-    return Kill(_and_free_memory(pids, one_by_one), none_escaped)
+    return kill_each([cgroup], spare)[0].result()
 
 
-def _kill_at_once(cgroup: Cgroup, pids: set[int], spare: Callable[[int], bool]) -> bool:
-    """Through `cgroup.kill` (Linux 5.14), which no fork escapes. Returns whether that took all."""
-    unified = cgroup.directories.get(UNIFIED)
-    if unified is None or any(map(spare, pids)):
-        return False
-    everyone = pids <= set(unified.pids())  # v1's hierarchies may hold others
-    try:
-        unified.write("cgroup.kill", "1")
-    except OSError:
-        return False
-    return everyone
+def kill_each(cgroups: list[Cgroup], spare: Callable[[int], bool]) -> list[Future[Kill]]:
+    """Returns once all are signalled. Threads of the daemon's go on freeing their memory.
 
-
-def _and_free_memory(pids: set[int], kill_them: Callable[[], T]) -> T:
-    """Kill, and go on freeing their memory on a thread of the daemon's, as theirs may be starved.
-
-    Once a process has begun to exit, only it can free its memory. So the same thread does both,
-    and does not even wake this one in between.
+    A victim's own threads may be starved. But once it has begun to exit, only it can free its
+    memory, so the thread that signals it also frees it, and wakes no other in between. Another
+    thread joins in only when that takes long, as starting one costs more than a small victim does.
     """
-    outcome: Future[T] = Future()
-    youngest_first = sorted(pids, reverse=True)  # a worker comes after the shell that started it
+    outcomes: list[Future[Kill]] = [Future() for _ in cgroups]
+    waiting = deque(zip(cgroups, outcomes, strict=True))
 
-    def work() -> None:
-        try:
-            outcome.set_result(kill_them())
-        except Exception as error:
-            outcome.set_exception(error)
-        for pid in youngest_first:
-            with suppress(OSError):
-                pidfds.release_memory_of(pid)
+    def work(*, freeing: bool = True) -> None:
+        with suppress(IndexError):
+            while True:
+                cgroup, outcome = waiting.popleft()
+                try:
+                    outcome.set_result(done := _signal(cgroup, spare))
+                except Exception as error:
+                    outcome.set_exception(error)
+                    continue
+                # A worker comes after the shell that started it.
+                for pid in sorted(done.pids, reverse=True) if freeing else ():
+                    with suppress(OSError):
+                        pidfds.release_memory_of(pid)
 
+    left = 0
+    while not all(outcome.done() for outcome in outcomes):
+        if waiting and (not left or len(waiting) == left):
+            try:
+                Thread(target=work, daemon=True).start()
+            except RuntimeError:  # there is no memory for a thread
+                work(freeing=False)
+        left = len(waiting)
+        time.sleep(SLOW_S if left else POLL_S)
+    return [
+        _with_strays(each, outcome, spare) for each, outcome in zip(cgroups, outcomes, strict=True)
+    ]
+
+
+def _signal(cgroup: Cgroup, spare: Callable[[int], bool]) -> Kill:
+    """Through `cgroup.kill` (Linux 5.14) where it can, which no fork escapes."""
+    unified = cgroup.directories.get(UNIFIED)
+    if unified and not any(map(spare, pids := set(unified.pids()))):
+        with suppress(OSError):
+            unified.write("cgroup.kill", "1")
+            return Kill(pids, none_escaped=True, at_once=True)
+    none_escaped = _stand_still(cgroup)
+    return Kill(send(cgroup, signal.SIGKILL, spare), none_escaped)
+
+
+def _with_strays(
+    cgroup: Cgroup, outcome: Future[Kill], spare: Callable[[int], bool]
+) -> Future[Kill]:
+    """`cgroup.kill` has taken what was forked meanwhile, but v1's hierarchies may hold others."""
+    if outcome.exception() or not (done := outcome.result()).at_once:
+        return outcome
+    whole: Future[Kill] = Future()
     try:
-        (thread := Thread(target=work, daemon=True)).start()
-    except RuntimeError:  # there is no memory for a thread
-        return kill_them()
-    while not outcome.done():
-        thread.join(POLL_S)
-    return outcome.result()
+        if strays := set(cgroup.pids()) - done.pids:
+            taken = strays <= set(cgroup.directories[UNIFIED].pids())
+            none_escaped = taken or _stand_still(cgroup)
+            done = Kill(done.pids | send(cgroup, signal.SIGKILL, spare), none_escaped)
+        whole.set_result(done)
+    except Exception as error:
+        whole.set_exception(error)
+    return whole
 
 
 def _stand_still(cgroup: Cgroup) -> bool:

@@ -1,7 +1,8 @@
 """Keeps a parent's `memory.stat` up to date without asking all of its children.
 
 Reading the `memory.stat` of a cgroup that is growing makes the kernel count for its parents again
-(see `memory.py`). So it is enough to read the few whose charge has changed the most.
+(see `memory.py`), as far up as the first that is itself out of date. So it is enough to read the
+few leaves whose charge has changed the most, and each cgroup between them and the parent.
 """
 
 from time import monotonic
@@ -40,12 +41,17 @@ class Movers:
         """Follows the largest changes down to the leaves."""
         began_s, before = monotonic(), self._charges
         charges = self._charges = {self._parent: total}
-        unvisited, self._movers = [self._parent], []
-        while unvisited and len(self._movers) < MOST:
-            if children := (visited := unvisited.pop()).children():
+        unvisited: list[tuple[Memory, ...]] = [(self._parent,)]  # each with its ancestors
+        branches: list[tuple[Memory, ...]] = []
+        while unvisited and len(branches) < MOST:
+            if children := (branch := unvisited.pop())[0].children():
                 charges.update({child: child.charged_bytes() or 0 for child in children})
-                unvisited += children
-                unvisited.sort(key=lambda m: (abs(charges[m] - before.get(m, 0)), charges[m]))
-            elif visited != self._parent:
-                self._movers.append(visited)
+                unvisited += [(child, *branch) for child in children]
+                unvisited.sort(
+                    key=lambda b: (abs(charges[b[0]] - before.get(b[0], 0)), charges[b[0]])
+                )
+            else:
+                branches.append(branch)
+        movers = {each for branch in branches for each in branch[:-1]}
+        self._movers = sorted(movers, key=lambda m: -len(m.directory.path))  # children first
         self._rest_until_s = (now_s := monotonic()) + REST_FACTOR * (now_s - began_s)

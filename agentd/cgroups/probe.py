@@ -13,6 +13,7 @@ from agentd.cgroups.directory import GONE
 from agentd.cgroups.kernel_memory import kernel_use_mib
 from agentd.cgroups.memory import KERNEL_FLUSH_S, current_use_mib
 from agentd.cgroups.meters import Meter
+from agentd.cgroups.page_cache import Cache, cache_in
 
 DESCRIPTORS_PER_PROBE = 8
 BATCH = 200
@@ -112,6 +113,8 @@ class Probe:
         self.cpu_pressure: float | None = None
         self.memory_pressure: float | None = None
         self.io_pressure: float | None = None
+        self.cache = Cache()
+        """As of the last `memory_mib`."""
         self.asleep = False
         """In the last interval it neither ran nor waited."""
         if cgroup:
@@ -138,11 +141,16 @@ class Probe:
         """Given the cgroup, it pays for a figure that is up to date even if there are children."""
         still, stat = self._still, self._memory_stat
         self._still, self._memory_stat = False, b""
-        if exactly and not still:
-            self._pages_mib = current_use_mib(exactly)
-        elif not still:
-            self._pages_mib = self._memory.level(stat or self._memory.fetch(STAT_BYTES))
+        if not still:
+            stat = stat or self._memory.fetch(STAT_BYTES)
+            self._pages_mib = current_use_mib(exactly) if exactly else self._memory.level(stat)
+            self.cache = cache_in(stat)
         return None if self._pages_mib is None else self._pages_mib + self._kernel_mib
+
+    @property
+    def cpu_seconds(self) -> float | None:
+        """As of the last rates."""
+        return self._cpu._last
 
     def cpus_since_rates(self) -> float | None:
         """It leaves the next rate as it would have been."""
@@ -172,12 +180,17 @@ def any_has_run(probes: list[Probe]) -> bool:
 def spare_the_still(probes: list[Probe]) -> None:
     """Lets the next `memory_mib` repeat the last wherever the cheap charge counter shows no change.
 
-    Use can also grow in place of page cache, but that takes reclaim, which is a stall.
+    Use can also grow in place of page cache, and cache be read in again, but either is a stall.
     """
     now_s, charges = monotonic(), _fetch_all([p._charge for p in probes], COUNTER_BYTES)
     for p, charge in zip(probes, charges, strict=True):
         mib = p._charge.level(charge)
-        if mib is None or p.memory_pressure != 0 or abs(mib - p._charge_mib) >= STILL_MIB:
+        if (
+            mib is None
+            or p.memory_pressure != 0
+            or p.io_pressure
+            or abs(mib - p._charge_mib) >= STILL_MIB
+        ):
             p._charge_mib, p._moved_s = mib or 0.0, now_s
         p._still = p._pages_mib is not None and now_s - p._moved_s > 2 * KERNEL_FLUSH_S
 

@@ -4,7 +4,7 @@ import math
 import os
 
 from agentd.cgroups.directory import Directory
-from agentd.cgroups.knobs import Knob, Overrides, Reader, at_most, exactly
+from agentd.cgroups.knobs import IDLE, Knob, Overrides, Reader, at_most, exactly
 
 LEAST_QUOTA_US = 1000
 SHORTEST_PERIOD_US, USUAL_PERIOD_US, LONGEST_PERIOD_US = 10_000, 100_000, 1_000_000
@@ -29,7 +29,7 @@ def reserved_bytes(memory: Directory, read: Reader) -> int | None:
 
 
 def cpu_shares(cpu: Directory, read: Reader) -> float:
-    return int(read(Knob(cpu, "cpu.shares")) or 0)
+    return int((read(Knob(cpu, "cpu.shares")) or "0").replace(IDLE, "0"))
 
 
 def quota_and_period_us(cpus: float) -> tuple[int, int]:

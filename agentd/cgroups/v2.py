@@ -1,7 +1,7 @@
 """Limits, in the files of the v2 tree."""
 
 from agentd.cgroups.directory import Directory
-from agentd.cgroups.knobs import Knob, Overrides, Reader, at_most, exactly
+from agentd.cgroups.knobs import IDLE, Knob, Overrides, Reader, at_most, exactly
 from agentd.cgroups.v1 import quota_and_period_us
 from resources.units import MIB
 
@@ -29,7 +29,7 @@ def cpu_shares(cgroup: Directory, read: Reader) -> float:
 
     One weight stands for 26 shares. Of those, this picks the request that is a multiple of 25m.
     """
-    most = 2 + int(read(Knob(cgroup, "cpu.weight")) or 1) * 262_142 // 9999
+    most = 2 + int((read(Knob(cgroup, "cpu.weight")) or "1").replace(IDLE, "1")) * 262_142 // 9999
     return most * 1000 // 1024 // 25 * 25 * 1024 // 1000
 
 

@@ -206,7 +206,9 @@ class Config(Settings, frozen=True, kw_only=True):
     interval: Seconds = Seconds(1)
     cgroup_root: Text = "/"
     discover: bool = True
-    """Whether services with limits are guaranteed, beside those that rules name."""
+    """Whether all that is not revocable is protected, and not just what rules name."""
+    cold_after: Seconds = Seconds(1800)
+    """How long page cache must go unread, before it is lent."""
     engines: tuple[Text, ...] = ("/run/docker.sock", "/run/podman/podman.sock")
     """The sockets of Docker and Podman."""
     metrics: Metrics = Metrics()
@@ -223,6 +225,8 @@ class Config(Settings, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not 0.01 <= self.interval <= 60:
             raise ValueError(f"interval must be from 10ms to 60s, not {self.interval:g}s")
+        if self.cold_after < 1:
+            raise ValueError("cold_after must be at least 1s")
         if len(os.fsencode(self.socket)) > MAX_SOCKET_BYTES:
             raise ValueError(f"socket is longer than Linux's limit of {MAX_SOCKET_BYTES} bytes")
         for role in self.roles:

@@ -18,6 +18,9 @@ _ENGINES = re.compile(r"(?:.*/)?(?:docker-|libpod-(?:payload-)?)?([0-9a-f]{64})(
 _POD = re.compile(rf"(?:.*/)?[^/]*kubepods.*[/-]pod({_UUID})(?:\.slice)?")
 _NOMAD_TASK = re.compile(rf"(?:.*/)?nomad(?:\.slice)?/(?:[^/]+/)?({_UUID})\.([^/]+?)(?:\.scope)?")
 _UNITS_AND_LXC = re.compile(r"(?:.*/)?(?:[^/]+\.(?:service|scope)|lxc\.payload\.[^/]+)")
+_SESSIONS = re.compile(r"(?:.*/)?(?:session-[^/]+\.scope|user@\d+\.service(?:/.*)?)")
+_WEIGHED_BY_OTHERS = re.compile(r"kubepods|nomad")
+REVOCABLE_SLICE = "revocable.slice"
 SHARES_PER_CORE, LEAST_SHARES = 1024, 2
 
 
@@ -43,6 +46,17 @@ def short_name(path: str) -> str | None:
 def may_be_a_service(path: str) -> bool:
     """Whether it is named as a systemd unit, a container, a pod or a task is."""
     return bool(_UNITS_AND_LXC.fullmatch(path) or container_id(path) or short_name(path))
+
+
+def is_session(path: str) -> bool:
+    """Whether it is a user's login, or what their own manager runs, other than a container."""
+    return bool(_SESSIONS.fullmatch(path)) and not container_id(path)
+
+
+def is_plain_unit(path: str) -> bool:
+    """Whether it is named as a unit whose weight only systemd writes, and no engine or kubelet."""
+    named = path.endswith((".slice", ".service", ".scope"))
+    return named and not (container_id(path) or _WEIGHED_BY_OTHERS.search(path))
 
 
 class Size(NamedTuple):

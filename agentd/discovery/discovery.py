@@ -12,13 +12,12 @@ from agentd.discovery.survey import Found, Premises, Survey
 from agentd.linux.inotify import DirectoryWatch
 
 RESCAN_S = 60.0
-"""For what the watch cannot hear: new limits make a cgroup a container by default."""
+"""For what the watch cannot hear: new limits make a login session a container."""
 
 
 class Discovery:
-    def __init__(self, layout: Layout, config: Config, *, unlimited_too: bool = False) -> None:
+    def __init__(self, layout: Layout, config: Config) -> None:
         self._layout = layout
-        self._unlimited_too = unlimited_too
         self._config = config
         self._watch = DirectoryWatch()
         self._due_s = 0.0
@@ -45,9 +44,7 @@ class Discovery:
         self.engines.poll()
         config, listings, unknown = self._config, self.engines.listings, self.engines.unknown
         vital = holding(self._layout, 1, os.getpid())
-        premises = Premises(
-            config.workloads, config.discover, claims, vital, listings, jobs, self._unlimited_too
-        )
+        premises = Premises(config.workloads, config.discover, claims, vital, listings, jobs)
         stirred = self._watch.changed()
         self._stirred |= stirred
         changed = (

@@ -11,6 +11,7 @@ from agentd.discovery.cgroup_names import (
     JOB_HOMES,
     container_id,
     is_pod,
+    is_session,
     may_be_a_service,
     short_name,
     size_of,
@@ -34,8 +35,6 @@ class Premises(NamedTuple):
     listings: Mapping[str, Listing] = {}
     jobs: Mapping[str, Workload] = {}
     """The rule for each of Sublet's own cgroups, which no other rule can match."""
-    unlimited_too: bool = False
-    """Whether to discover services that have no limits, which the daemon leaves unmanaged."""
 
 
 class Found(NamedTuple):
@@ -84,7 +83,7 @@ class Survey:
         if premises.discover:
             taken = {each.cgroup.path for each in found}
             above = {path for each in taken for path in lineage(each)} | self.territory.above
-            found += self._limited(self.root, taken, above, SEARCH_DEPTH)
+            found += self._services(self.root, taken, above, SEARCH_DEPTH)
         self.found = [*self._claimed(), *map(self._named, found), *self._own_jobs()]
 
     def cgroup(self, path: str) -> Cgroup:
@@ -230,23 +229,23 @@ class Survey:
                 return holds
         return None
 
-    def _limited(
+    def _services(
         self, parent: Cgroup, taken: set[str], above: set[str], depth: int
     ) -> Iterator[Found]:
-        """Services and containers that have limits, outside what the rules have `taken`."""
+        """The units and containers outside what the rules have `taken`."""
         for child in self._open_to_rules(parent):
             if child.path in taken:
                 continue
             named = child.path not in above and may_be_a_service(child.path)
-            if named and (has_limits(child) or self._is_plain_service(child)):
+            if named and has_limits(child):
                 yield Found(child, BY_DEFAULT, Tier.GUARANTEED)
-            elif depth:
-                yield from self._limited(child, taken, above, depth - 1)
-
-    def _is_plain_service(self, cgroup: Cgroup) -> bool:
-        """One such as `user@1000.service` must not hide the limited containers within it."""
-        within = self._limited(cgroup, set(), set(), SEARCH_DEPTH)
-        return self.premises.unlimited_too and next(within, None) is None
+                continue
+            within = list(self._services(child, taken, above, depth - 1)) if depth else []
+            # One with no limits must not hide the containers within it, which may have some.
+            plain = named and not (
+                within or is_session(child.path) or child.path in self.premises.vital
+            )
+            yield from [Found(child, BY_DEFAULT, Tier.GUARANTEED)] if plain else within
 
 
 def has_limits(cgroup: Cgroup) -> bool:

@@ -34,6 +34,7 @@ class CgroupEnforcer:
     def apply(self, plan: Plan) -> Unmet:
         parents = {key: Desired(target, parent=True) for key, target in plan.parents.items()}
         desired, revocable = {**plan.desired, **parents}, {**plan.revocable, **plan.parents}
+        desired = {k: d._replace(idle=self._mirror.allows_idle(d)) for k, d in desired.items()}
 
         def covers(entry: Entry) -> bool:
             if (key := entry.container) in revocable:
@@ -57,8 +58,8 @@ class CgroupEnforcer:
         )
         unmet: Unmet = {}
         for failure in failures:
-            if failure.field:
-                unmet.setdefault(failure.container, set()).add(failure.field)
+            if failure.fields:
+                unmet.setdefault(failure.container, set()).update(failure.fields)
         return unmet
 
     def restore(self, *, priorities: bool) -> list[str]:

@@ -20,6 +20,8 @@ class Desired(NamedTuple):
     """Even its owner's CPU quota is lifted, as dying takes CPU time."""
     parent: bool = False
     """It is no container, but above some. Only its CPU weight is lowered, and not for good."""
+    idle: bool = False
+    """Whether its owner can do with `cpu.idle`, under which the write of a weight fails."""
 
 
 class Plan(NamedTuple):

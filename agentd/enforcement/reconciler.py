@@ -174,7 +174,7 @@ class Reconciler:
         if not self._evictions:
             self._cpu_is_scarce = False
         elif not self._cpu_is_scarce:
-            self._cpu_is_scarce = services_wait(snapshot.services())
+            self._cpu_is_scarce = services_wait(snapshot.protected())
         victims = sum(each.stage is Stage.GRACE for each in self._evictions.values())
         return grace_cpus(victims, scarce=self._cpu_is_scarce)
 

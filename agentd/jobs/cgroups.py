@@ -4,7 +4,7 @@ import os
 import re
 from contextlib import closing, suppress
 
-from agentd.cgroups import meters
+from agentd.cgroups import meters, tasks
 from agentd.cgroups.cgroup import Cgroup
 from agentd.cgroups.directory import Directory
 from agentd.cgroups.layout import UNIFIED, Layout
@@ -33,6 +33,13 @@ def make(layout: Layout, path: str, mem_mib: float) -> Cgroup:
 def admit(job: Cgroup, pid: int) -> None:
     for directory in job.distinct_directories():
         directory.write("cgroup.procs", str(pid))
+
+
+def bound_tasks(home: Directory, most: int) -> None:
+    """Of all jobs together. Their parent is Sublet's own, and goes with the last of them."""
+    if home.read(tasks.KNOB) not in (None, str(most)):
+        with suppress(FileNotFoundError):
+            home.write(tasks.KNOB, str(most))
 
 
 def remove(job: Cgroup) -> bool:
@@ -79,7 +86,7 @@ def _delegate(parent: Directory) -> None:
         set((parent.read(f"cgroup.{name}") or "").split())
         for name in ("controllers", "subtree_control")
     )
-    for controller in sorted({"cpu", "io", "memory"} & available - enabled):
+    for controller in sorted({"cpu", "io", "memory", "pids"} & available - enabled):
         with suppress(OSError):
             parent.write("cgroup.subtree_control", f"+{controller}")
 

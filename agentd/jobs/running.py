@@ -22,6 +22,8 @@ class Running:
         self._ledger = ledger
         self._followed_s: float | None = None
         self._held_back: dict[str, str] = {}
+        self._bounded: set[str] = set()
+        """The jobs whose page cache is bounded. On v1 a sudden growth can get them killed."""
         begun = [each for each in ledger.open if each.started is not None and each.ended is None]
         self.attempts = {each.job: each for each in begun if each.job in table.running}
         for attempt in begun:
@@ -58,6 +60,7 @@ class Running:
             return
         job_id = str(event.cgroup).rpartition("/")[2]
         self._held_back.pop(job_id, None)
+        (self._bounded.add if "cache" in event.limits else self._bounded.discard)(job_id)
         if event.action in (Action.TERMINATE, Action.KILL):
             self.attempts[job_id].end_as(Ending.EVICTED, event.reason)
             self._ledger.save()
@@ -84,7 +87,9 @@ class Running:
         attempt, job = self.attempts[job_id], self._table.running[job_id]
         cpu_s, out_of_memory = self._table.counters(job)
         attempt.cpu_s = max(attempt.cpu_s, cpu_s)
-        if out_of_memory and attempt.ending is None:
+        if out_of_memory and job_id in self._bounded:
+            attempt.end_as(Ending.EVICTED, "it grew too fast into page cache that services rely on")
+        elif out_of_memory and attempt.ending is None:
             limit = "--mem was" if job.mem_limit is None else "this host can lend at most"
             attempt.reason = f"the kernel killed it for memory; {limit} {job.limit_mib:g} MiB"
 
@@ -97,6 +102,7 @@ class Running:
             return None
         self.attempts.pop(job_id).ended = time.time()
         self._held_back.pop(job_id, None)
+        self._bounded.discard(job_id)
         self._ledger.save()
         return job
 

@@ -13,6 +13,7 @@ from agentd.enforcement.enforcers import Enforcement
 from agentd.enforcement.reconciler import Reconciler
 from agentd.errors import Faults
 from agentd.events import EventLog
+from agentd.jobs.cgroups import bound_tasks
 from agentd.jobs.jobs import Jobs
 from agentd.linux.pidfds import can_signal
 from agentd.loop.cadence import Cadence, stale_after_s
@@ -31,7 +32,7 @@ from agentd.sampling.sample import Sample
 from agentd.sampling.sampler import Sampler
 from estimators import Estimate, Foreseeing
 from qos import Cause, Verdict
-from resources.snapshot import Quantity, Snapshot
+from resources.snapshot import Quantity, Snapshot, Tier
 
 NO_OFFER = "nothing is offered"
 CANNOT_SIGNAL = (
@@ -123,7 +124,7 @@ class Agent:
 
     @property
     def alarm(self) -> Setting:
-        used = {"": self.snapshot.used.mem} | {p.name: p.used for p in self.snapshot.pools}
+        used = {pool.name: pool.used for pool in self.snapshot.all_pools()}
         known = {name: mib for name, mib in used.items() if mib is not None}
         return Setting(self.sampler.memory_sources, alarms_of(self.verdict), known)
 
@@ -131,12 +132,15 @@ class Agent:
     def arrival_delay_s(self) -> float | None:
         """How soon after a cgroup is made there has to be a tick, if before the next.
 
-        A borrower is confined before it starts. A service may arrive under a lowered parent at any
-        time, so however many cgroups come and go, looking takes only a small share of a core.
+        A borrower is confined before it starts. One that a rule names, or a service under a lowered
+        parent, may arrive at any time. However many cgroups come and go, looking takes only a small
+        share of a core.
         """
         if self._latest.expecting:
             return ARRIVAL_DELAY_S
-        return max(ARRIVAL_DELAY_S, self._tick_s / ARRIVALS_SHARE) if self._latest.parents else None
+        by_rule = self.acts and any(rule.tier is Tier.REVOCABLE for rule in self.config.workloads)
+        soon_s = max(ARRIVAL_DELAY_S, self._tick_s / ARRIVALS_SHARE)
+        return soon_s if self._latest.parents or by_rule else None
 
     def place_of(self, key: str) -> Place | None:
         return self._latest.place_of(key) if key in self._latest.targets else None
@@ -224,6 +228,8 @@ class Agent:
             wanted = self.pause.overlay(verdict, self._latest)
             wanted = self.jobs.running.overlay(wanted, self.snapshot)
             self.reconciler.apply(self._latest, wanted, now_s)
+            if self.acts and self._latest.job_tasks:
+                bound_tasks(*self._latest.job_tasks)
             return True
 
         applied = self.faults.attempt("correcting", NO_OFFER, apply)

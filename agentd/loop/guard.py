@@ -7,7 +7,6 @@ next tick takes each eviction over: the event, the owner, and whatever of the vi
 import heapq
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from threading import Lock
 
 from msgspec import structs
@@ -21,7 +20,7 @@ from agentd.sampling.alarm import Figures, Read
 from agentd.sampling.sample import Sample
 from agentd.sampling.tracked import NOTABLE_MIB
 from qos import Limits, Verdict
-from resources.snapshot import Container, Snapshot, State, Use
+from resources.snapshot import ROOT, Container, Snapshot, State, Use
 
 MOST_READ = 8
 """Of the largest victims, and again of those that grew the most. The others count as sampled."""
@@ -74,10 +73,13 @@ class Guard:
             snapshot = self._read(sample, read, now_s)
             verdict = self._control.decide_memory(snapshot)
             kills = self._condemn(sample, verdict)
-            for victim in (c for c in snapshot.containers if c.key in kills):
-                target = sample.targets.get(victim.key)
-                ours = target is not None and not target.owner_kills
-                self._order(sample, victim, kills[victim.key], now=ours)
+            victims = [(c, kills[c.key]) for c in snapshot.containers if c.key in kills]
+            ours = {
+                key
+                for key in kills
+                if key in sample.targets and not sample.targets[key].owner_kills
+            }
+            self._order(sample, victims, now=ours)
             self._overrule_owners(sample, verdict)
             return alarms_of(verdict)
 
@@ -91,7 +93,7 @@ class Guard:
             time_s=now_s,
             rates_at_s=snapshot.rates_at_s or snapshot.time_s,
             containers=tuple([fresh.get(c.key, c) for c in snapshot.containers]),
-            used=Use(snapshot.used.cpus, used.get("")),
+            used=Use(snapshot.used.cpus, used.get(ROOT)),
             pools=tuple(structs.replace(p, used=used.get(p.name)) for p in snapshot.pools),
         )
 
@@ -104,7 +106,7 @@ class Guard:
             return round((c.used.mem or 0.0) - was.get(c.key, 0.0)), c.started_s
 
         likely = [
-            *(c for c in revocable if c.state is State.TERMINATING),
+            *(c for c in revocable if c.state is State.TERMINATING and (c.used.mem or 0.0) >= 1),
             *heapq.nlargest(MOST_READ, revocable, key=lambda c: c.used.mem or 0.0),
             *heapq.nlargest(MOST_READ, revocable, key=growth),
         ]
@@ -136,26 +138,32 @@ class Guard:
             if (limits := self._left_to_owners.pop(victim.key, None)) and victim.populated:
                 reason = f"{limits.cause.reason}, and would run out before its owner could end it"
                 cause = limits.cause._replace(reason=reason)
-                self._order(sample, victim, Limits(cause, kill=True), now=True)
+                self._order(sample, [(victim, Limits(cause, kill=True))], now={victim.key})
 
-    def _order(self, sample: Sample, victim: Container, limits: Limits, *, now: bool) -> None:
+    def _order(
+        self, sample: Sample, victims: list[tuple[Container, Limits]], now: set[str]
+    ) -> None:
         """Whatever becomes of the signal, the next tick has the order.
 
         After a signal that could not be sent, no more victims are chosen until that tick. This
         one would pass for unable to die.
         """
-        done = _kill(sample, victim.key) if now else None
-        self._orders.append(Order(victim, limits, sample.claimed.get(victim.key), done))
-        self._ordered_since_tick.add(victim.key)
-        if now and not done:
+        done = _kill(sample, [victim.key for victim, _ in victims if victim.key in now])
+        for victim, limits in victims:
+            key = victim.key
+            self._orders.append(Order(victim, limits, sample.claimed.get(key), done.get(key)))
+            self._ordered_since_tick.add(key)
+        if now - done.keys():
             self._sample = None
 
 
-def _kill(sample: Sample, key: str) -> members.Kill | None:
-    if (cgroup := sample.targets[key].cgroup).path not in sample.unsettled:
-        with suppress(Exception):  # the tick tries again, and reports it
-            return members.kill(cgroup, sample.guards)
-    return None
+def _kill(sample: Sample, keys: list[str]) -> dict[str, members.Kill]:
+    """What fails is left out. The tick tries it again, and reports it."""
+    keys = [key for key in keys if sample.targets[key].cgroup.path not in sample.unsettled]
+    outcomes = members.kill_each([sample.targets[key].cgroup for key in keys], sample.guards)
+    return {
+        key: each.result() for key, each in zip(keys, outcomes, strict=True) if not each.exception()
+    }
 
 
 def _read_again(container: Container, sample: Sample) -> Container:
@@ -168,5 +176,5 @@ def _read_again(container: Container, sample: Sample) -> Container:
 
 
 def alarms_of(verdict: Verdict) -> Figures:
-    root = {} if verdict.memory_alarm is None else {"": verdict.memory_alarm}
+    root = {} if verdict.memory_alarm is None else {ROOT: verdict.memory_alarm}
     return verdict.pool_alarms | root

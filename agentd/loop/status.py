@@ -32,6 +32,8 @@ class ContainerStatus(Struct, frozen=True):
     cpu_pressure_alone: float | None = None
     """Of a service: the mean while it ran and no borrower did."""
     cpu_pressure_with_borrowers: float | None = None
+    relied_cache: float = 0.0
+    """Of a service: the MiB of page cache that are not lent."""
 
 
 class Status(Struct, frozen=True, kw_only=True):
@@ -63,6 +65,8 @@ class Status(Struct, frozen=True, kw_only=True):
     """What `violation_rate` is meant to be."""
     evictions: dict[str, int] = {}
     """Since the daemon started, by the signal that caused them."""
+    unmanaged_peak: Quantity = Quantity()
+    relied_cache: float = 0.0
 
 
 def status_of(agent: "Agent", mode: Mode) -> Status:
@@ -81,6 +85,8 @@ def status_of(agent: "Agent", mode: Mode) -> Status:
         used=_sum(*(c.used for c in guaranteed)),
         unmanaged=_rounded(snapshot.unmanaged),
         predicted_peak=_sum(estimate.predicted_peak),
+        unmanaged_peak=_sum(estimate.unmanaged_peak),
+        relied_cache=round(estimate.relied_cache, 3),
         usage_slack=_sum(estimate.usage_slack),
         allocation_slack=_sum(estimate.allocation_slack),
         revocable_total=Quantity.of(offer.total),
@@ -118,6 +124,7 @@ def _describe(c: Container, state: State, agent: "Agent") -> ContainerStatus:
         placement=place.placement if place else None,
         advice=place.advice if place else None,
         latency=c.latency,
+        relied_cache=round(c.mem_relied, 3),
         cpu_pressure_alone=_round(seen.alone.cpu_pressure.value) if seen else None,
         cpu_pressure_with_borrowers=_round(seen.with_borrowers.cpu_pressure.value)
         if seen

@@ -12,7 +12,7 @@ from agentd.loop.status import ContainerStatus, Status
 from agentd.render.output import counted
 from agentd.render.wording import percent
 from agentd.text import printable
-from resources.snapshot import State
+from resources.snapshot import Quantity, State, Use
 
 WAITING_SHOWN = 10
 WAITS = "waits alone/shared"
@@ -107,21 +107,37 @@ def _placements(containers: list[ContainerStatus]) -> Iterator[str]:
 
 
 def _totals(status: Status) -> Table:
+    """What is there, and then how the capacity is shared out."""
     table = Table("", *figures("cpus", "memory"), box=box.SIMPLE_HEAD, show_edge=False)
-    for label, quantity in (
-        ("capacity", status.capacity),
-        ("allocated to services", status.allocated),
-        ("  used", status.used),
-        ("  predicted peak", status.predicted_peak),
-        ("unmanaged use", status.unmanaged),
-        ("usage slack", status.usage_slack),
-        ("allocation slack", status.allocation_slack),
-        ("may be lent", status.revocable_total),
-        ("  lent", status.revocable_allocated),
-        ("  on offer", status.oversubscribable),
-    ):
+    parts = {
+        "  services' predicted peak": status.predicted_peak,
+        "  unmanaged work's peak": status.unmanaged_peak,
+        "  page cache relied on": Quantity(mem=status.relied_cache),
+    }
+    held = (*parts.values(), status.revocable_total)
+    cpus = status.capacity.cpus - sum(round(each.cpus, 2) for each in held)
+    mem = status.capacity.mem - sum(round(each.mem) for each in held)
+    parts["  kept free"] = Quantity(max(0.0, cpus), max(0.0, mem))
+    if cpus <= -0.01 or mem <= -1:
+        parts["  expected beyond capacity"] = Quantity(min(0.0, cpus), min(0.0, mem))
+    rows: dict[str, Quantity | Use] = {
+        "allocated to services": status.allocated,
+        "used by services": status.used,
+        "unmanaged use": status.unmanaged,
+        "usage slack": status.usage_slack,
+        "allocation slack": status.allocation_slack,
+        "capacity": status.capacity,
+        **parts,
+        "  may be lent": status.revocable_total,
+        "    lent": status.revocable_allocated,
+        "    on offer": status.oversubscribable,
+    }
+    for label, quantity in rows.items():
         style = "bold" if quantity is status.oversubscribable else None
-        table.add_row(label, cores(quantity.cpus), size(quantity.mem), style=style)
+        last = quantity is status.allocation_slack
+        table.add_row(
+            label, cores(quantity.cpus), size(quantity.mem), style=style, end_section=last
+        )
     return table
 
 

@@ -21,7 +21,7 @@ from resources.units import MIB
 FASTEST_GROWTH_MIB_PER_S = 4096
 """A few cores faulting in fresh pages. Anything faster is left to the kernel's notifications."""
 SHORTEST_POLL_S = 0.02
-SHORTEST_AIMED_POLL_S = 0.001
+SHORTEST_AIMED_POLL_S, MOVING_POLL_S = 0.001, 0.004
 MOVING_MIB = 8
 NOTABLE = 0.01
 RETRY_S, LONGEST_POLL_S = 1.0, 60.0
@@ -48,13 +48,14 @@ class _Gauge:
         self._movers = Movers(source.memory) if source.memory else None
         self._last = (-math.inf, math.inf)  # when, and how many MiB were in use
         self._charged_mib = self._moving_until_s = self._mib_per_s = 0.0
+        self._gap_mib = self._least_mib = math.inf
         self.due_s = 0.0
 
     def read(self, level_mib: float) -> float | None:
         """While use displaces page cache the charge stands still, and exposes no stale figure."""
         now_s = monotonic()
         if self._movers is None:
-            used_mib = self.source.use_mib()
+            used_mib = self.source.read()[0]
         else:
             stirring = now_s < self._moving_until_s or self._charged_mib > level_mib
             found = self._movers.glance(stirring=stirring)
@@ -68,10 +69,26 @@ class _Gauge:
             self._mib_per_s = max(rate, self._mib_per_s / 2)
         return used_mib
 
+    def trail(self, level_mib: float, used_mib: float | None) -> None:
+        """A level that is set just above use follows it down, as victims give their memory back.
+
+        Or else use would creep up, by that much with each round of kills.
+        """
+        close = used_mib is not None and 0 < level_mib - used_mib < 2 * NOTABLE * level_mib
+        self._gap_mib, self._least_mib = (
+            level_mib - (used_mib or 0.0) if close else math.inf,
+            math.inf,
+        )
+
+    def headroom_mib(self, level_mib: float, used_mib: float) -> float:
+        self._least_mib = min(self._least_mib, used_mib)
+        return min(level_mib, self._least_mib + max(self._gap_mib, NOTABLE * level_mib)) - used_mib
+
     def next_look_in_s(self, headroom_mib: float) -> float:
         """Aims at the instant when use, growing as it does now, passes the level."""
         left_s = headroom_mib / self._mib_per_s if self._mib_per_s > 0 else math.inf
-        aimed_s = min(SHORTEST_POLL_S, max(SHORTEST_AIMED_POLL_S, left_s / 2))
+        longest_s = MOVING_POLL_S if monotonic() < self._moving_until_s else SHORTEST_POLL_S
+        aimed_s = min(longest_s, max(SHORTEST_AIMED_POLL_S, left_s / 2))
         return max(aimed_s, headroom_mib / FASTEST_GROWTH_MIB_PER_S)
 
 
@@ -139,8 +156,8 @@ class MemoryAlarm:
         """Returns how soon to look again. A pool with room to spare is looked at more seldom."""
         setting, now_s = self._follow(), monotonic()
         used = self._read(due_by_s=math.inf if everywhere else now_s + SHORTEST_POLL_S)
-        if any(used[name] > self._levels[name] for name in used):
-            self._levels = self._passed(self._read)
+        if any(self._headroom_mib(name, used) < 0 for name in used):
+            self._set_levels(self._passed(self._read), used)
             sleep(0 if self._levels else SHORTEST_POLL_S)  # or each tick would ring for the next
         elif setting is not self._told_of and any(
             used[name] - then > max((level - then) / 2, NOTABLE * level)
@@ -152,18 +169,27 @@ class MemoryAlarm:
         watched = self._watched()
         for name, gauge in watched.items():
             if name in used:
-                gauge.due_s = now_s + gauge.next_look_in_s(self._levels[name] - used[name])
+                gauge.due_s = now_s + gauge.next_look_in_s(self._headroom_mib(name, used))
         waits_s = (g.due_s - now_s if g.due_s > now_s else RETRY_S for g in watched.values())
         return min(min(waits_s, default=RETRY_S if self._levels else math.inf), LONGEST_POLL_S)
 
     def _follow(self) -> Setting:
         if (setting := self._setting) is not self._followed:
-            self._followed, self._levels, known = setting, setting.levels, self._gauges
+            self._followed, known = setting, self._gauges
             self._gauges = {
                 name: known[name] if name in known and known[name].source == s else _Gauge(s)
                 for name, s in setting.sources.items()
             }
+            self._set_levels(setting.levels, setting.sampled)
         return setting
+
+    def _set_levels(self, levels: Figures, used: Figures) -> None:
+        self._levels = levels
+        for name, gauge in self._watched().items():
+            gauge.trail(levels[name], used.get(name))
+
+    def _headroom_mib(self, name: str, used: Figures) -> float:
+        return self._gauges[name].headroom_mib(self._levels[name], used[name])
 
     def _watched(self) -> dict[str, _Gauge]:
         return {name: gauge for name, gauge in self._gauges.items() if name in self._levels}

@@ -1,6 +1,5 @@
 """The managed root as a whole: its size and its use."""
 
-from pathlib import Path
 from time import monotonic
 
 import psutil
@@ -9,13 +8,13 @@ from agentd.cgroups.cgroup import Cgroup
 from agentd.cgroups.cpusets import Cores, by_physical_core
 from agentd.cgroups.layout import Layout
 from agentd.cgroups.limits import charged_mib, machine_size, root_cpus, root_size
+from agentd.cgroups.page_cache import Cache, machine_memory
 from agentd.cgroups.probe import Probe, read_rates
 from resources.snapshot import Load, Use
-from resources.units import MIB
 
 
 class Host:
-    """The real root cgroup lacks files or misses kernel memory, so psutil stands in for it."""
+    """The real root cgroup lacks files or misses kernel memory, so /proc stands in for it."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
@@ -24,6 +23,8 @@ class Host:
         self.root = Cgroup("", {})
         self.probe = Probe(self.root)
         self.size = machine_size()
+        self.cache = Cache()
+        """As of the last `memory_mib`."""
         self._all_cpus = self.all_memory = False
 
     def refresh(self, root: Cgroup) -> None:
@@ -47,30 +48,19 @@ class Host:
             self._cpus = max(0.0, busy_s - last[1]) / (now_s - last[0]) if last else None
 
     def memory_mib(self) -> float | None:
-        return machine_memory_mib() if self.all_memory else self.probe.memory_mib(self.root)
+        if not self.all_memory:
+            mib = self.probe.memory_mib(self.root)
+            self.cache = self.probe.cache
+            return mib
+        self.cache = (memory := machine_memory()).cache
+        return memory.used
 
     def charged_mib(self) -> float | None:
-        if not self.all_memory:
-            return charged_mib(self.root)
-        memory = psutil.virtual_memory()
-        return (memory.total - memory.free) / MIB
+        return machine_memory().charged if self.all_memory else charged_mib(self.root)
 
     def use(self) -> Use:
         return Use(self._cpus, self.memory_mib())
 
 
-def machine_memory_mib() -> float:
-    memory = psutil.virtual_memory()
-    return (memory.total - memory.available) / MIB
-
-
 def machine_load() -> Load:
     return Load(*psutil.getloadavg())
-
-
-def machine_swap_free_mib() -> float:
-    return psutil.swap_memory().free / MIB if machine_swaps() else 0.0
-
-
-def machine_swaps() -> bool:
-    return len(Path("/proc/swaps").read_bytes().splitlines()) > 1

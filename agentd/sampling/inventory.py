@@ -57,12 +57,15 @@ class Inventory:
         return {*changed, *(self.schedule.turn(now_s) if routine else ())}
 
     def guards(self, pid: int) -> bool:
-        """Whether some hierarchy has this process in a guaranteed container."""
+        """Whether some hierarchy has this process in a container that vouches for its own."""
         return any(
-            (tracked := self.by_path.get(path)) is not None and tracked.tier is Tier.GUARANTEED
-            for cgroup in self._layout.cgroups_of(pid)
-            for path in lineage(cgroup)
+            (tracked := self.by_path.get(path)) is not None and tracked.vouches
+            for path in self.homes_of(pid)
         )
+
+    def homes_of(self, pid: int) -> set[str]:
+        """Each cgroup that holds this process in some hierarchy."""
+        return {path for cgroup in self._layout.cgroups_of(pid) for path in lineage(cgroup)}
 
     def _track(self, found: Found, now_s: float) -> None:
         if (tracked := self.by_path.get(found.cgroup.path)) is None:

@@ -7,12 +7,9 @@ import urllib.request
 from collections.abc import Iterable
 from http.client import HTTPException
 
-from msgspec import structs
 from prometheus_client.parser import text_string_to_metric_families
 
 from agentd.config import Latency, Workload
-from agentd.sampling.tracked import Tracked
-from resources.snapshot import Container
 
 MAX_PAGE_BYTES = 4 << 20
 TIMEOUT_S = 2.0
@@ -82,17 +79,8 @@ class LatencySignals:
     def warnings(self) -> list[str]:
         return [poller.problem for poller in self._pollers.values() if poller.problem]
 
-    def added_to(
-        self, containers: tuple[Container, ...], tracked: Iterable[Tracked]
-    ) -> tuple[Container, ...]:
-        if not self._pollers:
-            return containers
-        signals = {each.key: each.rule.latency for each in tracked if each.rule.latency}
-        return tuple(
-            structs.replace(
-                c, latency=self._pollers[signal].reading(), latency_target=signal.target
-            )
-            if (signal := signals.get(c.key)) in self._pollers and signal
-            else c
-            for c in containers
-        )
+    def __bool__(self) -> bool:
+        return bool(self._pollers)
+
+    def of(self, signal: Latency) -> float | None:
+        return poller.reading() if (poller := self._pollers.get(signal)) else None

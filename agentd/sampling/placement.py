@@ -12,14 +12,15 @@ from typing import NamedTuple
 
 from agentd.cgroups.cgroup import Cgroup
 from agentd.cgroups.directory import Directory
-from agentd.cgroups.knobs import Knob, Reader
+from agentd.cgroups.knobs import IDLE, Knob, Reader
 from agentd.cgroups.layout import UNIFIED, lineage
+from agentd.discovery.cgroup_names import is_plain_unit
 from agentd.discovery.survey import Survey
 from agentd.sampling.target import Target
 from agentd.text import as_text
 
 LOW_WEIGHTS = {"cpu": ("cpu.shares", 20), UNIFIED: ("cpu.weight", 2)}
-"""2% of the default. A cgroup under `cpu.idle` reads as lower still."""
+"""2% of the default."""
 
 
 class Placement(StrEnum):
@@ -60,16 +61,19 @@ class _Rival:
         self._protected = protected
         self._others = others
         self._unmanaged: set[int] = set()
-        self._light_by_owner = False
+        self._light_by_owner = self._could_idle = False
         self.place = Place()
+        self.to_lower = False
 
     def refresh(self, read_original: Reader) -> None:
         self._light_by_owner = self._is_light(read_original)
+        unit = is_plain_unit(self.target.cgroup.path)
+        self._could_idle = unit and self._weight(read_original) != IDLE
 
     def look(self, *, mixed: bool, guards: Callable[[int], bool]) -> None:
         """No notification tells of a process that joins a cgroup, so each tick looks."""
         name = self.target.name
-        if self._light_by_owner:
+        if self._light_by_owner and not self._could_idle:
             self.place = Place()
         elif self._protected or (mixed and self._holds_a_service(guards)):
             self.place = Place(Placement.SHARED, name, yields=False)
@@ -77,6 +81,9 @@ class _Rival:
             self.place = Place(Placement.MIXED, name, yields=False)
         else:
             self.place = Place(Placement.LOWERED, name, yields=self._is_light(Knob.read))
+        self.to_lower = self.place.placement is Placement.LOWERED
+        if self._light_by_owner:  # it is well placed anyway, though `cpu.idle` is better still
+            self.place = Place()
 
     def _holds_a_service(self, guards: Callable[[int], bool]) -> bool:
         """On v1 a service's process can be here in the cpu hierarchy alone."""
@@ -88,11 +95,13 @@ class _Rival:
         self._unmanaged = pids
         return found
 
-    def _is_light(self, read: Reader) -> bool:
-        file, low = LOW_WEIGHTS[self._hierarchy]
+    def _weight(self, read: Reader) -> str | None:
         directory = self.target.cgroup.directories.get(self._hierarchy)
-        weight = read(Knob(directory, file)) if directory else None
-        return weight is not None and int(weight) <= low
+        return read(Knob(directory, LOW_WEIGHTS[self._hierarchy][0])) if directory else None
+
+    def _is_light(self, read: Reader) -> bool:
+        weight, low = self._weight(read), LOW_WEIGHTS[self._hierarchy][1]
+        return weight is not None and (weight == IDLE or int(weight) <= low)
 
 
 class Placements:
@@ -131,8 +140,7 @@ class Placements:
         return {parent: _worst([r.place for r in rivals]) for parent, rivals in self._above.items()}
 
     def to_lower(self) -> dict[str, Target]:
-        lowered = (r for r in self._rivals.values() if r.place.placement is Placement.LOWERED)
-        return {rival.target.key: rival.target for rival in lowered}
+        return {r.target.key: r.target for r in self._rivals.values() if r.to_lower}
 
 
 def _others(survey: Survey, top: Cgroup, revocable: Collection[str]) -> list[Directory]:

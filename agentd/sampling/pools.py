@@ -3,15 +3,19 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from agentd.cgroups.cgroup import Cgroup
 from agentd.cgroups.layout import Layout, lineage
 from agentd.cgroups.limits import machine_size, own_limits, root_and_ancestors
 from agentd.cgroups.memory import Memory
+from agentd.cgroups.page_cache import machine_memory
 from agentd.discovery.survey import Survey
-from agentd.sampling.host import Host, machine_memory_mib
+from agentd.sampling.host import Host
 from agentd.sampling.inventory import Inventory
 from agentd.text import as_text
-from resources.snapshot import Pool
+from resources.snapshot import ROOT, Pool
+from resources.units import MIB
 
 MACHINE = "the machine"
 
@@ -23,10 +27,12 @@ class Source(NamedTuple):
     memory: Memory | None
     """`None` for the whole machine."""
 
-    def use_mib(self) -> float | None:
+    def read(self) -> tuple[float, float] | tuple[None, None]:
+        """Its MiB without page cache, and with it."""
         if self.memory is None:
-            return machine_memory_mib()
-        return found.use_mib if (found := self.memory.glance()) else None
+            return machine_memory()[:2]
+        found = self.memory.glance()
+        return (found.use_mib, (found.charged + found.kernel) / MIB) if found else (None, None)
 
 
 class Pools:
@@ -34,22 +40,21 @@ class Pools:
         self._layout = layout
         self._pools: list[Pool] = []
         self.sources: dict[str, Source] = {}
-        """By the pool's name. The managed root's is empty."""
+        """By the pool's name."""
 
     def refresh(self, host: Host, survey: Survey, inventory: Inventory) -> None:
         memory = None if host.all_memory else Memory.of(host.root)
         self._pools, self.sources = [], {}
         if not (memory or host.all_memory):
             return
-        self.sources[""] = Source(host.root, memory)
+        self.sources[ROOT] = Source(host.root, memory)
         for pool, source in (*self._outer(memory), *self._inner(host, survey, inventory)):
             self._pools.append(pool)
             self.sources[pool.name] = source
 
     def read(self) -> tuple[Pool, ...]:
-        return tuple(
-            Pool(p.name, p.size, self.sources[p.name].use_mib(), p.members) for p in self._pools
-        )
+        readings = ((pool, *self.sources[pool.name].read()) for pool in self._pools)
+        return tuple(replace(pool, used=used, charged=charged) for pool, used, charged in readings)
 
     def _outer(self, root: Memory | None) -> Iterator[tuple[Pool, Source]]:
         """The root's neighbours fill these too."""

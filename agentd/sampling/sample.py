@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from agentd.cgroups.directory import Directory
 from agentd.sampling.placement import Place
 from agentd.sampling.target import Target
 from resources.snapshot import Container, Snapshot, Use
@@ -34,6 +35,8 @@ class Sample(NamedTuple):
     """The cgroups above revocable work that are to have the least CPU weight."""
     place_of: Callable[[str], Place | None] = lambda _: None
     """Of a revocable container."""
+    job_tasks: tuple[Directory, int] | None = None
+    """The jobs' share of the process table, and where that is set."""
 
 
 def remainder(whole: Use, containers: Iterable[Container]) -> Use:

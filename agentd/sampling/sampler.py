@@ -5,31 +5,32 @@ Memory is read last and apart from the rest, so that whatever else fails, an eme
 
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
+
+from msgspec.structs import replace
 
 from agentd.cgroups.cpusets import Cores
 from agentd.cgroups.knobs import Knob, Reader
 from agentd.cgroups.layout import Layout
+from agentd.cgroups.page_cache import machine_memory
 from agentd.cgroups.probe import read_rates
 from agentd.config import Config, Workload
 from agentd.discovery.claims import Claims
 from agentd.discovery.discovery import Discovery
+from agentd.discovery.survey import BY_DEFAULT, Found, Survey
 from agentd.errors import Faults
 from agentd.policies import weight_settings
-from agentd.sampling import stillness
-from agentd.sampling.host import (
-    Host,
-    machine_load,
-    machine_memory_mib,
-    machine_swap_free_mib,
-    machine_swaps,
-)
+from agentd.sampling import signals, stillness
+from agentd.sampling.host import Host, machine_load
 from agentd.sampling.inventory import Inventory
 from agentd.sampling.latency import LatencySignals
 from agentd.sampling.left_behind import LeftBehind
 from agentd.sampling.placement import Place, Placements
 from agentd.sampling.pools import Pools, Source
 from agentd.sampling.refresh_schedule import REFRESH_S, SETTLING_S
+from agentd.sampling.relied_cache import ReliedCache
 from agentd.sampling.sample import Sample, remainder
+from agentd.sampling.task_shares import HOME, TaskShares
 from agentd.sampling.tracked import NOTABLE_MIB, Tracked, containers_of, path_of
 from agentd.sampling.unmanaged import Unmanaged
 from resources.snapshot import Snapshot, Tier, Use
@@ -48,13 +49,14 @@ class Sampler:
         config: Config,
         faults: Faults,
         read_original: Reader = Knob.read,
-        *,
-        unlimited_too: bool = False,
     ) -> None:
         self._faults = faults
         self._read_original = read_original
-        self._discovery = Discovery(layout, config, unlimited_too=unlimited_too)
+        self._discovery = Discovery(layout, config)
         self._inventory = Inventory(layout)
+        self._bystanders = Inventory(layout)
+        self._task_shares = TaskShares(layout)
+        self._relied = ReliedCache(config.cold_after)
         self._host = Host(layout)
         self._pools = Pools(layout)
         self._placements = Placements()
@@ -62,8 +64,8 @@ class Sampler:
         self._weights = weight_settings(config.qos)
         self._cores: tuple[Cores, ...] = ()
         self._left_behind = LeftBehind()
-        self._swapped_out: dict[str, float] = {}
-        self._swap_free_mib: float | None = None
+        self._swap: tuple[float, float] | None = None  # the machine's free and cached MiB
+        self._noted: list[Tracked] = []
         self._unmanaged = Unmanaged()
         self._latency = LatencySignals()
         self._latency.follow(config.workloads, config.interval)
@@ -71,15 +73,18 @@ class Sampler:
         self._most_unmanaged_cpus: float | None = None
         self._corrected: Collection[str] = ()
         self._unreadable: dict[str, tuple[float, Exception]] = {}  # by name: when, and why
-        self._looked_closely = self._memory_readable = False
+        self._memory_readable = False
 
     def configure(self, config: Config) -> None:
         self._discovery.configure(config)
+        if config.cold_after != self._relied.cold_after_s:
+            self._relied = ReliedCache(config.cold_after)
         self._weights = weight_settings(config.qos)
         self._latency.follow(config.workloads, config.interval)
 
     def close(self) -> None:
-        for part in (self._discovery, self._inventory, self._unmanaged, self._host.probe):
+        inventories = self._inventory, self._bystanders
+        for part in (self._discovery, *inventories, self._unmanaged, self._host.probe):
             part.close()
         self._latency.follow((), 0)
 
@@ -127,6 +132,7 @@ class Sampler:
         places = attempt("judging the placement", "no parent is lowered", self._place)
         due = attempt("measuring", UNSURE, lambda: self._measure(now_s, rates, corrected))
         containers = containers_of(inventory.by_path.values(), self._note_unreadable, routine=rates)
+        bystanders = containers_of(self._bystanders.by_path.values(), _pass_over, routine=rates)
         used = host.use()  # after the containers, so that a dying one is never undercounted
         pools = attempt("reading shared memory limits", UNSURE, self._pools.read)
         self._memory_readable = used.mem is not None
@@ -140,30 +146,31 @@ class Sampler:
             unmanaged = Use(min(unmanaged.cpus, most), unmanaged.mem)
         self._most_unmanaged_cpus = unmanaged.cpus  # until the next rates, whoever leaves meanwhile
         sound = bool(surveyed) and due is not None and pools is not None
+        machine = attempt("reading /proc/meminfo", "its figures are absent", machine_memory)
         snapshot = Snapshot(
             time_s=now_s,
             unix_time_s=time.time(),
             rates_at_s=None if rates and due is not None else self._rates_at_s,
             capacity=host.size,
-            containers=self._latency.added_to(containers, inventory.by_path.values()),
+            containers=containers,
+            bystanders=bystanders,
             used=used,
             unmanaged=unmanaged,
-            mem_charged=attempt("reading the page cache", "it is not reclaimed", host.charged_mib)
-            if host.probe.memory_pressure
-            else None,
+            mem_charged=attempt("reading the page cache", "it is not reclaimed", host.charged_mib),
             load=attempt("reading the load", "no load threshold holds", machine_load),
-            host_mem_used=attempt(
-                "reading /proc/meminfo", "its figure is absent", machine_memory_mib
-            ),
+            host_mem_used=machine.used if machine else None,
             complete=sound and not inventory.untracked,
             pools=pools or (),
-            swapped_out=self._swapped_out,
-            swap_free=self._swap_free_mib,
+            swap_free=machine.swap_free if machine else None,
             cores=self._cores,
         )
+        if snapshot.rates_at_s is None and not attempt(
+            "judging the page cache", UNSURE, lambda: self._follow_cache(snapshot)
+        ):
+            snapshot = replace(snapshot, complete=False)
         survey = self._discovery.survey
         return Sample(
-            snapshot,
+            self._relied.added_to(snapshot),
             {t.key: t.target for t in inventory.revocable},
             due or (),
             inventory.claimed,
@@ -174,6 +181,7 @@ class Sampler:
             unsettled=survey.may_come_to_hold_a_service if survey else (),
             parents=self._placements.to_lower() if places else {},
             place_of=lambda key: (places or {}).get(path_of(key).rpartition("/")[0]),
+            job_tasks=self._task_shares.bounds.get(HOME),
         )
 
     def warnings(self) -> list[str]:
@@ -228,6 +236,17 @@ class Sampler:
                 self._pools.refresh(self._host, latest, self._inventory)
         if survey:
             self._unmanaged.follow(survey, self._inventory.by_path)
+            self._bystanders.follow(self._find_bystanders(survey), now_s)
+        return True
+
+    def _find_bystanders(self, survey: Survey) -> list[Found]:
+        cgroups = self._unmanaged.neighbours if survey.premises.discover else ()
+        others = (each for each in cgroups if each.path not in survey.premises.vital)
+        return [Found(cgroup, BY_DEFAULT, Tier.GUARANTEED) for cgroup in others]
+
+    def _follow_cache(self, snapshot: Snapshot) -> bool:
+        tracked, others = (list(i.by_path.values()) for i in (self._inventory, self._bystanders))
+        self._relied.follow(snapshot, self._host.cache, tracked, others, self._unmanaged.pids)
         return True
 
     def _place(self) -> dict[str, Place]:
@@ -247,7 +266,8 @@ class Sampler:
         inventory = self._inventory
         self._faults.attempt("reading kernel memory", "it is left out", self._read_kernel_memory)
         refreshed = inventory.due_a_refresh(now_s, routine=rates)
-        self._each(refreshed, lambda t: t.refresh(self._read_original))
+        others = self._bystanders.due_a_refresh(now_s, routine=rates)
+        self._each(refreshed | others, lambda t: t.refresh(self._read_original))
         if rates:
             self._read_rates(now_s, corrected)
         # One whose correction has just ended may be empty now, or hold its successor.
@@ -256,11 +276,23 @@ class Sampler:
 
         def call_the_roll(t: Tracked) -> None:
             anew = t in refreshed or t.key in watched
-            if t.call_the_roll(now_s, inventory.guards, refreshed=anew, rates=rates):
+            if t.call_the_roll(
+                now_s, inventory.guards, inventory.homes_of, refreshed=anew, rates=rates
+            ):
                 due.append(t.key)
 
         self._each(inventory.revocable, call_the_roll)
-        return due
+        share = partial(self._share_tasks, surveyed=self._surveyed_s == now_s)
+        return due + (self._faults.attempt("counting tasks", "forks are not bounded", share) or [])
+
+    def _share_tasks(self, *, surveyed: bool) -> list[str]:
+        """Returns the keys of those whose bounds have changed."""
+        revocable, shares = self._inventory.revocable, self._task_shares
+        before = shares.bounds
+        shares.follow(revocable, surveyed=surveyed)
+        if shares.bounds is before:
+            return []
+        return [t.key for t in revocable if t.bound_tasks(shares.bounds.get(t.cgroup.path))]
 
     def _read_kernel_memory(self) -> None:
         """If the root's figure were newer than a job's, that job's memory would cost another."""
@@ -271,28 +303,32 @@ class Sampler:
     def _read_rates(self, now_s: float, corrected: Collection[str]) -> None:
         inventory, root = self._inventory, self._host.probe
         self._host.read_rates()
-        read_rates([t.probe for t in inventory.by_path.values()], root)
+        tracked = [*inventory.by_path.values(), *self._bystanders.by_path.values()]
+        read_rates([t.probe for t in tracked], root)
         self._most_unmanaged_cpus = self._unmanaged.cpus(self._discovery.take_stirred())
-        self._each(inventory.revocable, lambda t: t.read_as_revocable(root, now_s))
         busy = [t for t in inventory.revocable if (t.probe.cpus or 0) > BUSY_CPUS]
-        closely = any((busy, corrected, root.memory_pressure, len(inventory.by_path) <= SMALL_HOST))
-        if closely or self._looked_closely:
-            above = inventory.above_revocable
-            self._each(
-                inventory.by_path.values(), lambda t: t.read_as_service(closely, above, now_s)
-            )
-        if busy and (waiting := [t for t in inventory.by_path.values() if t.waits]):
+        swap, self._swap = self._swap, machine_memory()[-2:]
+        moment = signals.Moment(
+            now_s,
+            root,
+            protected=[t for t in tracked if t.tier is Tier.GUARANTEED],
+            revocable=inventory.revocable,
+            busy=busy,
+            closely=any((busy, corrected, root.memory_pressure, len(tracked) <= SMALL_HOST)),
+            swap_moved=swap != self._swap
+            or (self._surveyed_s > self._rates_at_s and any(self._swap)),
+            corrected=corrected,
+            above_revocable=inventory.above_revocable,
+            latency=self._latency,
+        )
+        while self._noted:
+            self._noted.pop().forget_readings()
+        for signal in signals.SIGNALS:
+            self._noted += (whose := list(signal.whose(moment)))
+            self._each(whose, partial(signals.read, signal, moment))
+        if busy and (not self._cores or root.cpu_pressure != 0):
             self._cores = self._host.cores()
-            self._each(busy + waiting, lambda t: t.read_cores(now_s, corrected=t.key in corrected))
-        forewarned = any(t.rule.notice for t in inventory.revocable)
-        self._swapped_out, self._swap_free_mib = {}, machine_swap_free_mib() if forewarned else None
-        if root.memory_pressure and inventory.revocable and machine_swaps():
-            self._each(inventory.by_path.values(), self._read_swap)
-        self._looked_closely, self._rates_at_s = closely, now_s
-
-    def _read_swap(self, tracked: Tracked) -> None:
-        if tracked.tier is Tier.GUARANTEED and (mib := tracked.swapped_out_mib()):
-            self._swapped_out[tracked.key] = mib
+        self._rates_at_s = now_s
 
     def _each(self, containers: Iterable[Tracked], read: Callable[[Tracked], object]) -> None:
         """One bad container costs only itself."""
@@ -304,3 +340,7 @@ class Sampler:
 
     def _note_unreadable(self, tracked: Tracked, error: Exception) -> None:
         self._unreadable[tracked.name] = time.monotonic(), error.with_traceback(None)
+
+
+def _pass_over(bystander: Tracked, error: Exception) -> None:
+    """Its figures are absent, as those of a container would be."""

@@ -4,6 +4,7 @@ from signal import Signals
 from typing import NamedTuple
 
 from agentd.cgroups.cgroup import Cgroup
+from agentd.cgroups.directory import Directory
 
 
 class Target(NamedTuple):
@@ -23,3 +24,5 @@ class Target(NamedTuple):
     """Whether even a kill is left to its owner, for as long as there is time."""
     notice: Signals = Signals.SIGTERM
     """What begins its grace."""
+    most_tasks: tuple[Directory, int] | None = None
+    """Its share of the process table, and where that is set."""

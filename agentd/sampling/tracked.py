@@ -2,25 +2,26 @@
 
 import math
 from collections.abc import Callable, Collection
-from collections.abc import Container as PathSet
 from functools import lru_cache
+from typing import Any
+
+from msgspec.structs import replace
 
 from agentd.cgroups.cgroup import Cgroup
+from agentd.cgroups.directory import Directory
 from agentd.cgroups.knobs import Reader
 from agentd.cgroups.memory import Memory
 from agentd.cgroups.probe import Probe, fetch_memory, spare_the_still
-from agentd.cgroups.shared_memory import kept_mib, swapped_mib
+from agentd.cgroups.shared_memory import kept_mib
 from agentd.discovery.cgroup_names import size_of
-from agentd.discovery.survey import Found
-from agentd.sampling.costly_readings import CostlyReadings
+from agentd.discovery.survey import BY_DEFAULT, Found
 from agentd.sampling.target import Target
 from agentd.text import as_text
 from resources import Resources
-from resources.snapshot import Container, State, Tier, Use
+from resources.snapshot import Container, Tier, Use
 
 RECHECK_S = 2.0
 NOTABLE_MIB = 8
-WAITING = 0.005
 
 
 class Tracked:
@@ -32,11 +33,15 @@ class Tracked:
         self.populated = True
         self.kept_mib = 0.0
         self._kept_of_mib = 0.0  # its use when that was read
-        self._swapped_mib = 0.0
-        self._costly = CostlyReadings()
-        self._read_closely = False  # whether `_costly` has this tick's word on its wait for CPU
+        self.readers: dict[object, Any] = {}
+        """Its own state of each signal."""
+        self.readings: dict[str, Any] = {}
+        """What the signals have said in this interval, by the field of `Container`."""
+        self._lasting: dict[str, Any] = {}
         self._members: set[int] = set()
-        self._limits = Use()
+        self.homes: set[str] = set()
+        """The cgroups that count a revocable container's work, in one hierarchy or another."""
+        self._limits, self._sized = Use(), False
         self._branching: Cgroup | None = None  # a possible victim that has child cgroups
         self._allocated = _resources(found.rule.resources, Use(), found.tier)
         self._asleep_as: Container | None = None
@@ -58,6 +63,24 @@ class Tracked:
         self.target = self.target._replace(cgroup=self.cgroup, notice=self.rule.notice_signal)
         self.populated |= self.tier is Tier.GUARANTEED
         self._yields &= self.tier is Tier.REVOCABLE
+        self._describe()
+
+    def _describe(self) -> None:
+        """All of its `Container` that does not change from tick to tick."""
+        self._described = Container(
+            key=self.key,
+            id=self.id,
+            tier=self.tier,
+            allocated=self._allocated,
+            started_s=self.started_s,
+            cgroup=self.name,
+            priority=self.rule.priority,
+            cpu_limit=self._limits.cpus,
+            mem_limit=self._limits.mem,
+            freezable=self.rule.freeze,
+            forewarned=self.rule.notice is not None,
+            **self._lasting,
+        )
 
     def refresh(self, read_original: Reader) -> None:
         """Read what changes seldom. Sublet's own throttle must not pass for an allocation."""
@@ -67,35 +90,46 @@ class Tracked:
         branches = self.tier is Tier.REVOCABLE and self.cgroup.roster().children()
         self._branching = self.cgroup if branches else None
         self._limits, size = size_of(self.cgroup, read_original)
-        self._allocated = _resources(self.rule.resources, size, self.tier)
+        self._allocated, self._sized = _resources(self.rule.resources, size, self.tier), True
+        self._describe()
 
-    def read_as_revocable(self, root: Probe, now_s: float) -> None:
-        self._costly.of_revocable(self.cgroup, self.probe, root, now_s)
+    def note(self, fields: dict[str, Any], *, lasts: bool = False) -> None:
+        self._asleep_as = None
+        if not lasts:
+            self.readings |= fields
+        elif not fields.items() <= self._lasting.items():
+            self._lasting |= fields
+            self._describe()
 
-    def read_as_service(self, closely: bool, above_revocable: PathSet[str], now_s: float) -> None:
-        self._read_closely = closely and self.tier is Tier.GUARANTEED and not self.probe.asleep
-        if self._read_closely:
-            self._costly.of_service(self.cgroup, self.probe, above_revocable, now_s)
+    def forget_readings(self) -> None:
+        self.readings, self._asleep_as = {}, None
 
     def place(self, *, yields: bool) -> None:
         self._yields = yields
 
+    def bound_tasks(self, most: tuple[Directory, int] | None) -> bool:
+        """Returns whether that is news."""
+        before, self.target = self.target.most_tasks, self.target._replace(most_tasks=most)
+        return most != before
+
     @property
-    def waits(self) -> bool:
-        """Whether it is a service that was kept from running in the last interval."""
-        return self._read_closely and (self._costly.cpu_pressure or 0.0) > WAITING
+    def vouches(self) -> bool:
+        """Whether a process that is in here in just one hierarchy must be left alone.
 
-    def read_cores(self, now_s: float, *, corrected: bool) -> None:
-        self._costly.of_cores(self.cgroup, now_s, corrected=corrected)
-
-    def swapped_out_mib(self) -> float:
-        """Since the last call."""
-        before, memory = self._swapped_mib, Memory.of(self.cgroup)
-        self._swapped_mib = swapped_mib(memory) if memory else 0.0
-        return max(0.0, self._swapped_mib - before)
+        Not in a unit with no rule and no limits. On v1 the work that Mesos or `cgexec` starts stays
+        in its starter's unit, in the hierarchies that they do not use.
+        """
+        merely_found = self.rule is BY_DEFAULT and self._sized and not self._allocated
+        return self.tier is Tier.GUARANTEED and not merely_found
 
     def call_the_roll(
-        self, now_s: float, guards: Callable[[int], bool], *, refreshed: bool, rates: bool
+        self,
+        now_s: float,
+        guards: Callable[[int], bool],
+        homes_of: Callable[[int], set[str]],
+        *,
+        refreshed: bool,
+        rates: bool,
     ) -> bool:
         """List a revocable container's processes, if that is due.
 
@@ -106,12 +140,16 @@ class Tracked:
         ran = rates and not self.probe.asleep
         if refreshed or (not self.populated and (ran or not rates)):
             before, self._members = self._members, set(self.cgroup.roster().pids())
-            self.populated = bool(self._members) or self.cgroup.populated()
+            self.populated = bool(self._members) or (
+                (rates or self.populated) and self.cgroup.populated()
+            )
             joined = bool(self._members - before)
         if due := joined or (refreshed and now_s >= self._recheck_s):
             self._recheck_s = now_s + RECHECK_S
             shelters = not self.cgroup.unified and any(map(guards, self._members))
             self.target = self.target._replace(shelters=shelters)
+            oldest = () if self.cgroup.unified else sorted(self._members)[:1]
+            self.homes = {path for pid in oldest for path in homes_of(pid)}
         return due
 
     def _read_kept(self, used_mib: float) -> None:
@@ -123,7 +161,7 @@ class Tracked:
             self.kept_mib, self._kept_of_mib = kept_mib(memory), used_mib
 
     def _container(self, on_fault: Callable[["Tracked", Exception], None]) -> Container:
-        probe, limits, costly = self.probe, self._limits, self._costly
+        probe = self.probe
         try:
             mem = probe.memory_mib(self._branching)
             if self.tier is Tier.REVOCABLE and mem is not None:
@@ -131,36 +169,19 @@ class Tracked:
         except Exception as error:
             mem = None
             on_fault(self, error)
-        # By position, as this runs for every container on every tick.
-        container = Container(
-            self.key,
-            self.id,
-            self.tier,
-            self._allocated,
-            Use(probe.cpus, mem),
-            self.started_s,
-            self.name,
-            self.rule.priority,
-            State.RUNNING,
-            self.populated,
-            limits.cpus,
-            limits.mem,
-            costly.cpu_pressure if self._read_closely else probe.cpu_pressure,
-            probe.memory_pressure,
-            probe.io_pressure,
-            costly.cpu_throttled if self._read_closely else probe.cpu_throttled,
-            self.rule.freeze,
-            costly.mem_charged,
-            costly.io_rate,
-            self._yields,
-            None,
-            None,
-            True,
-            self.kept_mib,
-            self.rule.notice is not None,
-            costly.cores,
-            costly.confinable,
+        container = replace(
+            self._described,
+            used=Use(probe.cpus, mem),
+            mem_charged=None if mem is None else mem + probe.cache.size,
+            mem_kept=self.kept_mib,
+            populated=self.populated,
+            yields=self._yields,
+            cpu_pressure=probe.cpu_pressure,
+            cpu_throttled=probe.cpu_throttled,
+            memory_pressure=probe.memory_pressure,
+            io_pressure=probe.io_pressure,
         )
+        container = replace(container, **self.readings) if self.readings else container
         self._asleep_as = container if probe.asleep and self.tier is Tier.GUARANTEED else None
         return container
 

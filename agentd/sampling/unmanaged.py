@@ -6,7 +6,7 @@ unmanaged use is added up from its parts instead: the cgroups beside the contain
 processes that sit directly in a cgroup above them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from time import monotonic
 
@@ -70,6 +70,20 @@ class Unmanaged:
             self._parents[counter.cgroup.path] = parent
         for counter in earlier.values():
             counter.gauge.close()
+
+    @property
+    def neighbours(self) -> list[Cgroup]:
+        """The outermost cgroups that hold no container, and are in none."""
+        return [each.cgroup for each in self._neighbours]
+
+    def pids(self) -> Iterator[int]:
+        for parent in self._parents.values():
+            if (cgroup := parent.counter.cgroup).directories:
+                yield from filter(
+                    None, map(int, (cgroup.roster().read("cgroup.procs") or "").split())
+                )
+        for cgroup in self.neighbours:
+            yield from cgroup.roster().pids()
 
     def cpus(self, stirred: set[str]) -> float | None:
         """Call it with each reading of rates. `None` if nothing came or went since the last.

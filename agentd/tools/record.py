@@ -52,9 +52,11 @@ def _as_text(name: str) -> str:
 
 
 def add_peaks(rows: dict[str, Row], snapshot: Snapshot, *, with_host: bool = False) -> None:
-    parts = [(c.id, Quantity.of(c.allocated), c.used) for c in snapshot.services()]
-    for name, size, used in parts + [(HOST, snapshot.capacity, snapshot.unmanaged)] * with_host:
-        seen = size.cpus, used.cpus, size.mem, used.mem
+    """Memory includes the page cache that is relied on, as that cannot be lent either."""
+    parts = [(c.id, Quantity.of(c.allocated), c.used, c.mem_relied) for c in snapshot.services()]
+    host = HOST, snapshot.capacity, snapshot.unmanaged, snapshot.unmanaged_relied
+    for name, size, used, cache_mib in parts + [host] * with_host:
+        seen = size.cpus, used.cpus, size.mem, None if used.mem is None else used.mem + cache_mib
         rows[name] = [
             max((value for value in pair if value is not None), default=None)
             for pair in zip(rows.get(name, seen), seen, strict=True)
@@ -73,7 +75,7 @@ def record_trace(config: Config, path: Path, step_s: int, duration_s: float) -> 
     """Until `duration_s` or a signal, which ends the last step early. Returns the rows written."""
     trace, written, with_host = TraceFile(path), 0, False
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    sampler = Sampler(Layout.find(config.cgroup_root), config, Faults(), unlimited_too=True)
+    sampler = Sampler(Layout.find(config.cgroup_root), config, Faults())
     end_s = sampler.sample(time.monotonic()).snapshot.time_s + duration_s
     step: int | None = None
     rows: dict[str, Row] = {}

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from estimators.bursts import Smoothing
 from estimators.peak import PeakEstimator, forecast
 from estimators.peak.unmanaged import Unmanaged
 from estimators.replay.run import Forecast
@@ -25,8 +26,10 @@ def offers(
     services, others = (forecast.Forecast(resource, risks, float(settings.horizon)) for _ in "ab")
     unmanaged = Unmanaged(resource, settings.warm_up) if trace.unmanaged[resource].any() else None
     ledgers, rest = [Ledger(resource, settings) for _ in risks], [0.0] * len(risks)
+    smoothing = Smoothing(settings.horizon) if resource == "cpus" else None
     said: list[float] = []
-    for snapshot, census in _censuses(trace, resource, settings.warm_up):
+    for snapshot, taken in _censuses(trace, resource, settings.warm_up):
+        census = smoothing.of(snapshot.time_s, taken) if smoothing else taken
         services.predict(snapshot, census.uses, census.sizes)
         if unmanaged:
             rest = unmanaged.peaks(others, snapshot, census.unmanaged or 0.0)
@@ -39,7 +42,7 @@ def _censuses(trace: Trace, resource: Name, warm_up_s: float) -> Iterator[tuple[
     """As `Ledger.census` takes them. The snapshots have no containers."""
     used, sizes = trace.used[resource], np.nan_to_num(trace.allocated[resource])
     trusted = ~np.isnan(used) & (trace.started_s <= trace.times_s[trace.samples] - warm_up_s)
-    sums = (sizes, used * trusted, np.fmax(sizes, used) * ~trusted)
+    sums = (sizes, used * trusted, np.fmax(sizes, used) * ~trusted, used * (sizes == 0))
     figures = (
         trace.times_s,
         trace.size(resource),
@@ -49,9 +52,11 @@ def _censuses(trace: Trace, resource: Name, warm_up_s: float) -> Iterator[tuple[
     rows = _trusted_rows(trace, np.flatnonzero(trusted), used, sizes)
     last: tuple[list[str], list[float]] = [], []
     by_name: dict[str, float] = {}
-    for (time_s, size, unmanaged, allocated, measured, assumed), (names, uses, allocations) in zip(
-        zip(*(each.tolist() for each in figures), strict=True), rows, strict=True
-    ):
+    for (time_s, size, unmanaged, allocated, measured, assumed, loose), (
+        names,
+        uses,
+        allocations,
+    ) in zip(zip(*(each.tolist() for each in figures), strict=True), rows, strict=True):
         if (names, allocations) != last:
             last, by_name = (names, allocations), dict(zip(names, allocations, strict=True))
         snapshot = Snapshot(
@@ -61,7 +66,7 @@ def _censuses(trace: Trace, resource: Name, warm_up_s: float) -> Iterator[tuple[
             orchestrated=trace.orchestrated,
         )
         in_use = dict(zip(names, uses, strict=True))
-        yield snapshot, Census(allocated, measured, assumed, 0.0, unmanaged, in_use, by_name)
+        yield snapshot, Census(allocated, measured, assumed, 0.0, unmanaged, in_use, by_name, loose)
 
 
 def _trusted_rows(

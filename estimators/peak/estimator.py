@@ -1,13 +1,16 @@
 """Lends what is allocated, less the predicted peak."""
 
+import math
+from operator import attrgetter
 from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import replace
 
+from estimators.bursts import Smoothing
 from estimators.estimator import Estimate
 from estimators.peak import saved
-from estimators.peak.forecast import Forecast, Prediction
+from estimators.peak.forecast import Burst, Forecast, Prediction
 from estimators.peak.unmanaged import Unmanaged
 from estimators.slack import Census, Ledger, Name, Slack, SlackSettings, as_estimate
 from resources import Resources
@@ -15,6 +18,8 @@ from resources.snapshot import Snapshot, Use
 from resources.units import Seconds
 
 FIGURE: dict[Name, str] = {"cpus": "{:.2f} cores", "mem": "{:.0f} MiB"}
+NOTABLE_BURST = 0.1
+"""Of the capacity."""
 
 
 class PeakEstimator:
@@ -33,6 +38,7 @@ class PeakEstimator:
         self._ledgers = {name: Ledger(name, settings) for name in FIGURE}
         self._forecasts = self._new_forecasts()
         self._unmanaged = {name: Unmanaged(name, settings.warm_up) for name in FIGURE}
+        self._smoothing = Smoothing(settings.horizon)
         self._censuses: dict[Name, Census] = {}
         self._promise = (
             f"the peak of the next {_duration(settings.horizon)} at {100 * settings.risk:g}% risk"
@@ -82,14 +88,39 @@ class PeakEstimator:
 
     def _slack(self, name: Name, snapshot: Snapshot) -> tuple[Slack, str]:
         ledger = self._ledgers[name]
-        census = self._censuses[name] = ledger.census(snapshot)
+        census = ledger.census(snapshot)
+        if name == "cpus":
+            census = self._smoothing.of(snapshot.time_s, census)
+        self._censuses[name] = census
         services = self._forecasts[name].predict(snapshot, census.uses, census.sizes)
         unmanaged = census.unmanaged
         if unmanaged is not None:
             forecast = self._forecasts[f"unmanaged {name}"]
             unmanaged = self._unmanaged[name].peaks(forecast, snapshot, unmanaged)[0]
         slack = ledger.slack(snapshot, census, services.peak, unmanaged)
-        return slack, _explain(name, services, census.assumed)
+        why = _explain(name, services, census.assumed)
+        if name == "mem" and slack.relied >= 1:
+            why += f", and {slack.relied:.0f} MiB of page cache that is relied on"
+        return slack, why + _name(self._burst(name, snapshot, census), name)
+
+    def _burst(self, name: Name, snapshot: Snapshot, census: Census) -> Burst | None:
+        least = NOTABLE_BURST * getattr(snapshot.capacity, name) or math.inf
+        series = {name: census.uses, f"unmanaged {name}": {"": census.unmanaged or 0.0}}
+        bursts = (
+            self._forecasts[key].burst(snapshot.time_s, u, least) for key, u in series.items()
+        )
+        return max(filter(None, bursts), key=attrgetter("fall"), default=None)
+
+
+def _name(burst: Burst | None, resource: Name) -> str:
+    if burst is None:
+        return ""
+    left_s = burst.expires_in_s
+    left = _duration(60 * math.ceil(left_s / 60) if left_s > 60 else math.ceil(left_s))
+    return (
+        f" (a burst of {burst.name or 'unmanaged work'} to {FIGURE[resource].format(burst.use)} "
+        f"counts in full for another {left}, and then fades)"
+    )
 
 
 def _explain(name: Name, prediction: Prediction, assumed: float) -> str:

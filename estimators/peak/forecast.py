@@ -26,6 +26,17 @@ class Prediction(NamedTuple):
     peak: float
 
 
+class Burst(NamedTuple):
+    """A peak that has passed, and that still sets the level."""
+
+    name: str
+    """Of the container that has fallen the most since."""
+    use: float
+    fall: float
+    """Of the sum."""
+    expires_in_s: float
+
+
 @dataclass(slots=True)
 class _Step:
     """A few minutes of samples, reduced to the one with the highest sum."""
@@ -71,6 +82,7 @@ class Forecast:
         self._regrouped_s = -math.inf
         self._step: _Step | None = None
         self._before: _Step | None = None
+        self._top: _Step | None = None
         self._swing = 0.0
         self._rhythm = self._history.rhythm(0, horizon_s)
         self._headroom = model.Headroom(0.0, 0.0, 0.0)
@@ -98,7 +110,7 @@ class Forecast:
             self._rhythm = self._history.rhythm(step.slot, self._horizon_s)
         # A step that has just begun has seen too little, unless one sample is all it will get.
         fresh = 0 <= time_s - before.sampled_s < self._step_s
-        top = before if fresh and before.total > step.total else step
+        top = self._top = before if fresh and before.total > step.total else step
         if regrouped or opened:
             self._headroom = model.Headroom.of(self._history.present, top.uses)
         self._level, self._change = top.total, abs(top.total - before.total)
@@ -119,6 +131,13 @@ class Forecast:
         return max(
             model.least_peak(self._level, rhythm), expected + self.calibration.margin() * spread
         )
+
+    def burst(self, time_s: float, uses: Mapping[str, float], least: float) -> Burst | None:
+        """If the last prediction's level is at least `least` above the sum of `uses`."""
+        if (top := self._top) is None or (fall := top.total - sum(uses.values())) < least:
+            return None
+        name = max(top.uses, key=lambda name: top.uses[name] - uses.get(name, 0.0))
+        return Burst(name, top.uses[name], fall, (top.index + 2) * self._step_s - time_s)
 
     @property
     def has_history(self) -> bool:

@@ -114,18 +114,55 @@ def test_it_never_predicts_less_than_is_in_use_whatever_the_clocks_do():
     for _ in range(2000):
         at += dice.choice([0, 0.3, 1, 1, 7, 300, 300, -400, DAY_S])
         uses = {name: dice.expovariate(0.3) for name in "abc" if dice.random() < 0.9}
-        snapshot = scene(at, dice.choice([at, at, dice.uniform(0, 2e9)]), **uses)
-        assert sum(uses.values()) <= peak(estimator, snapshot) < math.inf
+        services = [service(name, "mem:8", mem=use) for name, use in uses.items()]
+        clock_s = dice.choice([at, at, dice.uniform(0, 2e9)])
+        estimate = estimator.estimate(host(*services, at=at, unix_time_s=clock_s))
+        assert sum(uses.values()) <= estimate.predicted_peak.mem < math.inf
 
 
-def test_a_burst_of_one_second_is_remembered():
-    def after(burst):
-        estimator = configured(PeakEstimator)
-        for at in range(1800):
-            said = peak(estimator, scene(at * 1.1, size=2, web=burst if at == 500 else 1.0))
-        return said
+def offers_around_a_burst(length_s, resource, unmanaged=False):
+    """The estimate of each second on a small host. The burst begins at 900 s."""
+    estimator, said = configured(PeakEstimator), []
+    for at in range(1800):
+        use = {"cpus": 0.1, "mem": 100.0}
+        if 0 <= at - 900 < length_s:
+            use[resource] = {"cpus": 1.9, "mem": 1450.0}[resource]
+        if unmanaged:
+            snapshot = host(at=at, cpus=2, mem=2048, unmanaged=tuple(use.values()))
+        else:
+            snapshot = host(service("db.service", **use), at=at, cpus=2, mem=2048)
+        said.append(estimator.estimate(snapshot))
+    return said
 
-    assert after(burst=5.0) > after(burst=1.0) + 2
+
+@pytest.mark.parametrize("unmanaged", [False, True])
+def test_a_cpu_burst_that_weights_absorb_costs_no_offer(unmanaged):
+    calm, brief = (offers_around_a_burst(length_s, "cpus", unmanaged) for length_s in (0, 3))
+    assert [each.total for each in brief] == [each.total for each in calm]
+    lasting = offers_around_a_burst(30, "cpus", unmanaged)
+    assert lasting[920].total.scalar("cpus") < calm[920].total.scalar("cpus") - 1
+
+
+@pytest.mark.parametrize(("resource", "length_s", "more"), [("mem", 1, 500), ("cpus", 10, 0.7)])
+def test_a_burst_of_memory_or_a_longer_one_of_cpu_is_remembered(resource, length_s, more):
+    calm, burst = (offers_around_a_burst(each, resource)[-1] for each in (0, length_s))
+    assert getattr(burst.predicted_peak, resource) > getattr(calm.predicted_peak, resource) + more
+
+
+@pytest.mark.parametrize(("unmanaged", "who"), [(False, "db.service"), (True, "unmanaged work")])
+def test_a_burst_is_named_until_it_expires(unmanaged, who):
+    said = offers_around_a_burst(3, "mem", unmanaged)
+    assert f"a burst of {who} to 1450 MiB counts in full for another 9 min" in said[960].reason
+    assert "for another 10 s" in said[1490].reason and "burst" not in said[1500].reason
+    peaks = [each.predicted_peak.mem + each.unmanaged_peak.mem for each in said]
+    assert peaks[1498] >= 1450 > peaks[1500]
+
+
+def test_a_service_with_no_allocation_uses_up_nobody_elses():
+    estimator = configured(PeakEstimator, lend_unallocated=False)
+    web, logger = service("web", "mem:4000", mem=1000), service("logger", mem=500)
+    alone = configured(PeakEstimator, lend_unallocated=False).estimate(host(web))
+    assert estimator.estimate(host(web, logger)).usage_slack.mem > alone.usage_slack.mem - 10
 
 
 @pytest.mark.parametrize(("start_s", "length_s"), [(0, 30), (900, 3)])

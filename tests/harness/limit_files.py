@@ -17,6 +17,7 @@ LIMITS = (
     "io.max",
     "freezer.state",
     "cgroup.freeze",
+    "pids.max",
 )
 WEIGHTS = ("cpu.shares", "cpu.idle", "*.weight")
 DEPRECATED = "memory.kmem."

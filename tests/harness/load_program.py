@@ -3,6 +3,7 @@
 Its files have no name, so they vanish with it.
 """
 
+import contextlib
 import fcntl
 import math
 import mmap
@@ -44,6 +45,61 @@ def grow(mib, mib_per_s):
     while (size_mib := len(held) * STEP_MIB) < mib:
         time.sleep(max(0, start_s + size_mib / mib_per_s - time.monotonic()))
         held.append(touched(STEP_MIB))
+    rest()
+
+
+def surge(mib, workers):
+    if all(os.fork() for _ in range(int(workers) - 1)):
+        ready()
+    held = [touched(1) for _ in range(int(mib / workers))]
+    while held:
+        rest()
+
+
+def read_twice(mib):
+    file = hole(mib)
+    for _ in range(2):
+        read_through(file)
+    ready()
+    rest()
+
+
+def read_at_random(mib):
+    """From a file that is really on the disk, as a database does."""
+    import random  # which would make every load larger
+
+    file, block = os.open("/var/tmp", os.O_TMPFILE | os.O_RDWR, 0o600), bytes(MIB)
+    for _ in range(int(mib)):
+        os.write(file, block)
+    os.fdatasync(file)
+    for _ in range(2):
+        read_through(file)
+    ready()
+    while True:
+        os.pread(file, 1 << 16, random.randrange(int(mib) * 16) << 16)
+        time.sleep(0.0005)
+
+
+def rewrite(mib):
+    file, block = os.open("/var/tmp", os.O_TMPFILE | os.O_RDWR, 0o600), bytes(MIB)
+    ready()
+    while True:
+        for number in range(int(mib)):
+            os.pwrite(file, block, number * MIB)
+
+
+def commit():
+    file = os.open("/var/tmp", os.O_TMPFILE | os.O_RDWR | os.O_DSYNC, 0o600)
+    ready()
+    while True:
+        os.pwrite(file, bytes(4096), 0)
+
+
+def fork_until_refused():
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            os.posix_spawnp("sleep", ["sleep", "infinity"], {})
+    ready()
     rest()
 
 

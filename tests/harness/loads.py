@@ -6,22 +6,6 @@ from pathlib import Path
 
 from tests.harness.polling import eventually
 
-__all__ = [
-    "burn",
-    "fill_page_cache",
-    "fill_pipes",
-    "fill_tmpfs",
-    "grow",
-    "hold",
-    "hop",
-    "ignore_sigterm",
-    "read_disk",
-    "reread",
-    "sleep",
-    "spin",
-    "threads",
-]
-
 # Without site packages, Python starts in a few milliseconds and takes about 3 MiB.
 PROGRAM = (sys.executable, "-I", "-S", Path(__file__).with_name("load_program.py"))
 
@@ -49,6 +33,36 @@ def hold(cgroup, mib):
 def grow(cgroup, mib, mib_per_s):
     """Take anonymous memory at a steady rate, up to `mib`. Returns as the growth begins."""
     return _ready(cgroup.start(*PROGRAM, "grow", mib, mib_per_s))
+
+
+def surge(cgroup, mib, workers):
+    """Take anonymous memory at full speed, in several processes. Returns as the growth begins."""
+    return _ready(cgroup.start(*PROGRAM, "surge", mib, workers))
+
+
+def read_twice(cgroup, mib):
+    """Leave a file in the active page cache, and never read it again."""
+    return _ready(cgroup.start(*PROGRAM, "read_twice", mib))
+
+
+def read_at_random(cgroup, mib):
+    """Serve a file from the page cache, at about 100 MiB/s while it is there."""
+    return _ready(cgroup.start(*PROGRAM, "read_at_random", mib))
+
+
+def rewrite(cgroup, mib):
+    """Write a file through the page cache, over and over."""
+    return _ready(cgroup.start(*PROGRAM, "rewrite", mib))
+
+
+def commit(cgroup):
+    """Make one small synchronous write after another."""
+    return _ready(cgroup.start(*PROGRAM, "commit"))
+
+
+def fork_until_refused(cgroup):
+    """Only beneath a `pids.max`. Returns once a fork has failed."""
+    return _ready(cgroup.start(*PROGRAM, "fork_until_refused"))
 
 
 def fill_page_cache(cgroup, mib):

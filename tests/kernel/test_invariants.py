@@ -39,7 +39,9 @@ GLOBS = ["*", "*/*", "a/*", "*/a", "*/b*", "a/*/b", "*/*/*", "[bc]", *PATHS]
 OPPOSITE = {"revocable": "guaranteed", "guaranteed": "revocable"}
 
 WHIM = Cause("whim", None, None, "the controller is hostile")
-EVERY_LIMIT = Limits(WHIM, cpus=0.05, mem_high=64, io_rate=1, freeze=True, cores=frozenset({0}))
+EVERY_LIMIT = Limits(
+    WHIM, cpus=0.05, mem_high=64, cache=64, io_rate=1, freeze=True, cores=frozenset({0})
+)
 DEMANDS = [
     EVERY_LIMIT,
     Limits(WHIM, cpus=0.001),

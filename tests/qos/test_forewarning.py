@@ -40,6 +40,8 @@ def test_who_did_not_ask_for_a_notice_runs_until_the_limit():
 
 def test_a_jump_or_the_jobs_own_growth_brings_no_notice():
     assert follow([400] * 5 + [690] * 9) == []
+    assert follow([400] * 5 + [430, 490] + [690] * 9) == []  # which readings have caught half way
+    assert follow([400] * 5 + [470, 550, 620] + [690] * 9) == []
     assert follow([400] * 9, growth=30) == []
 
 

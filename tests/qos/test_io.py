@@ -9,7 +9,7 @@ def caps(stall_at, *bystanders, seconds=40):
     controller, cap, history = pressure(), None, []
     for t in range(seconds):
         rate = min(200.0, cap or 200.0)
-        db = service("db", io_pressure=stall_at(rate))
+        db = service("db", cpus=1, io_pressure=stall_at(rate))
         copy = job("copy", io_rate=rate if t else None)
         verdict = controller.decide(host(db, copy, *bystanders, at=t))
         assert not evicted(verdict)
@@ -37,3 +37,27 @@ def test_a_job_that_can_never_be_measured_does_not_excuse_another():
 
 def test_absent_readings_throttle_nobody():
     assert not any(caps(lambda _: None))
+
+
+def test_a_service_that_mostly_waits_for_its_disk_anyway_keeps_nine_tenths_of_its_pace():
+    controller, cap, paces = pressure(), None, []
+    for t in range(-60, 60):
+        rate = 0.0 if t < 0 else min(2000.0, cap or 2000.0)
+        pace = 1 / (1 + rate / 500)
+        db = service("db", cpus=0.2 * pace, io_pressure=1 - 0.2 * pace)
+        verdict = controller.decide(host(db, job("copy", io_rate=rate, started_s=-60), at=t))
+        cap = verdict.limits["copy"].io_rate if verdict.limits else None
+        paces.append(pace)
+    assert min(paces[-45:]) >= 0.88 and sum(paces[-45:]) / 45 >= 0.9 and cap > 10
+
+
+def test_writes_that_no_io_limit_reaches_are_slowed_by_a_quota():
+    controller, cpus = pressure(), 1.0
+    for t in range(20):
+        rate = 1300 * cpus
+        writer = job("writer", cpus=cpus, io_rate=rate, io_buffered=rate)
+        db = service("db", cpus=1, io_pressure=min(0.9, rate / 400))
+        verdict = controller.decide(host(db, writer, at=t))
+        cpus = verdict.limits["writer"].cpus if verdict.limits else 1.0
+        assert not evicted(verdict)
+    assert 10 < 1300 * cpus <= 40

@@ -54,11 +54,20 @@ def test_work_that_is_found_to_be_revocable_only_later_is_still_blamed():
 @pytest.mark.parametrize(("waited_s", "blamed"), [(3, True), (300, False)])
 def test_a_stir_just_before_a_job_starts_is_no_baseline_but_a_lasting_wait_is(waited_s, blamed):
     controller, web = pressure(), service("web", "cpus:1", cpus=0.5, cpu_pressure=0.5)
-    for t in range(-waited_s, 0):
-        controller.decide(host(web, at=t))
+    calm = service("web", "cpus:1", cpus=0.5, cpu_pressure=0.0)
+    for t in range(-600, 0):
+        controller.decide(host(web if t >= -waited_s else calm, at=t))
     for t, cpus in enumerate([None, 0.5, 0.5]):
         verdict = controller.decide(host(web, job("a", cpus=cpus, started_s=0), at=t))
     assert bool(verdict.limits) == blamed
+
+
+def test_a_new_agent_takes_what_it_first_sees_for_the_services_own_waiting():
+    controller, web = pressure(), service("web", "cpus:1", cpus=0.5, cpu_pressure=0.4)
+    for t in range(-3, 0):
+        controller.decide(host(web, at=t))
+    for t, cpus in enumerate([None, 0.5, 0.5, 0.5]):
+        assert not controller.decide(host(web, job("a", cpus=cpus, started_s=0), at=t)).limits
 
 
 def test_a_lasting_shortage_climbs_every_rung_in_order():

@@ -55,6 +55,12 @@ def test_a_stall_that_flickers_is_not_left_to_go_on():
     assert any(evicted(verdict) for verdict in verdicts)
 
 
+def test_a_dip_in_a_services_stall_does_not_restart_the_timer():
+    controller = pressure()
+    stalls = [0.13, 0.01, 0.12, 0.02, 0.03] * 3
+    assert any(evicted(controller.decide(tight(t, hog(), stall=s))) for t, s in enumerate(stalls))
+
+
 def test_of_several_stalled_jobs_the_least_valued_goes_and_the_rest_get_room():
     jobs = [
         {"name": name, "mem": 1000, "changes": GROWS, "priority": priority}

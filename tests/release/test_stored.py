@@ -167,7 +167,7 @@ def test_the_manual_removes_a_throttle_that_the_release_left_as_an_owners(tmp_pa
         scenes.systemctl("set-property", "--runtime", scenes.UNIT, "CPUQuota=20%")
         assert shown("CPUQuotaPerSecUSec") == "200ms"
         own = {"sudo ": "", "FILE": left}
-        found = manual.run_block("docs/systemd.md", "50-CPUQuota", cwd=tmp_path, own=own)
+        found = manual.run_block("CHANGELOG.md", "50-CPUQuota", cwd=tmp_path, own=own)
         assert f"{left}:CPUQuota=20" in found
         assert shown("CPUQuotaPerSecUSec") == "900ms"
 

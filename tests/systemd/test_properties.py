@@ -15,7 +15,7 @@ from agentd.enforcement.cgroup_enforcer import CgroupEnforcer
 from agentd.enforcement.desired import Plan
 from agentd.errors import Faults, SubletError
 from tests.harness import SLOWDOWN, consistently, eventually
-from tests.systemd.units import V2, Job, run
+from tests.systemd.units import LEAST_WEIGHT, V2, Job, run
 
 NUMBERS = itertools.count()
 v2_only = pytest.mark.skipif(not V2, reason="needs v2")
@@ -78,7 +78,7 @@ def test_a_reload_undoes_nothing_whichever_file_has_the_owners_quota(job):
     run("systemctl", "daemon-reload")
 
     assert (job.cpus(), job.allocated().cpus) == (0.2, 0.8)
-    assert (job.shown("CPUWeight"), job.shown("CPUQuotaPeriodUSec")) == ("1", "10ms")
+    assert (job.shown("CPUWeight"), job.shown("CPUQuotaPeriodUSec")) == (LEAST_WEIGHT, "10ms")
     job.enforcer.restore(priorities=True)
     assert_as_owned(job, 0.8, "800ms")
     assert (job.shown("CPUWeight"), job.runtime_drop_ins(), job.records()) == ("300", {}, [])

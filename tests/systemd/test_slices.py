@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import Agent, eventually
-from tests.systemd.units import cpu_weight, run, unit_property
+from tests.systemd.units import LEAST_WEIGHT, cpu_weight, run, unit_property
 
 SLICE = "batch.slice"
 RULES = [
@@ -39,15 +39,15 @@ def units():
 def test_a_slice_stays_low_through_a_reload_until_a_service_arrives_or_the_agent_stops(units):
     with Agent("/", workloads=RULES, discover=False) as agent:
         agent.start()
-        eventually(lambda: weights() == {"1"})
+        eventually(lambda: weights() == {LEAST_WEIGHT})
         with agent.suspended():
             run("systemctl", "daemon-reload")
-            assert weights() == {"1"}
+            assert weights() == {LEAST_WEIGHT}
 
         start("db", f"--slice={SLICE}")
         eventually(lambda: weights() == {"500"})
         run("systemctl", "stop", "db")
-        eventually(lambda: weights() == {"1"})
+        eventually(lambda: weights() == {LEAST_WEIGHT})
 
         agent.stop()
         assert weights() == {"500"}

@@ -16,7 +16,16 @@ import pytest
 from agentd.client import Client
 from agentd.config import Config
 from tests.harness import SLOWDOWN, eventually
-from tests.systemd.units import LAYOUT, V2, cpu_quota, cpu_weight, knob, run, unit_property
+from tests.systemd.units import (
+    LAYOUT,
+    LEAST_WEIGHT,
+    V2,
+    cpu_quota,
+    cpu_weight,
+    knob,
+    run,
+    unit_property,
+)
 
 ENVIRONMENT = Path("/root/my 100% env")
 """Where only root may go, and with a name that a unit has to quote."""
@@ -178,13 +187,15 @@ def test_it_works_as_installed_and_an_uninstall_undoes_it(start):
 
     run("systemctl", "enable", "--now", "sublet", "sublet-allocator")
 
-    assert {path: each["tier"] for path, each in containers().items()} == {
-        "system.slice/limited.service": "guaranteed",
-        "revocable.slice/low.service": "revocable",
-    }
+    tiers = {path: each["tier"] for path, each in containers().items()}
+    assert tiers.pop("revocable.slice/low.service") == "revocable"
+    assert set(tiers.values()) == {"guaranteed"} and "sublet.service" not in tiers
+    assert {"system.slice/limited.service", "system.slice/unlimited.service"} <= tiers.keys()
     eventually(lambda: score.read_text() == "1000\n")
-    eventually(lambda: unit_property("CPUWeight", "low") == "1")
-    assert (cpu_weight("revocable.slice"), cpu_weight("sublet.service")) == (1, 1000)
+    eventually(lambda: unit_property("CPUWeight", "low") == LEAST_WEIGHT)
+    least = "idle" if list(Path("/sys/fs/cgroup").rglob("cpu.idle")) else 1
+    assert (cpu_weight("revocable.slice"), cpu_weight("sublet.service")) == (least, 1000)
+    assert unit_property("TasksMax", "revocable.slice") != "infinity"
     assert not V2 or knob("sublet.service", "memory.min") == str(128 << 20)
     assert Path("/proc", unit_property("MainPID", "sublet-allocator")).stat().st_uid != 0
     eventually(lambda: "this-host" in allocators_view())
@@ -196,7 +207,7 @@ def test_it_works_as_installed_and_an_uninstall_undoes_it(start):
     eventually(lambda: score.read_text() == "-500\n")
     reload_with(settings)
     eventually(lambda: score.read_text() == "1000\n")
-    eventually(lambda: unit_property("CPUWeight", "low") == "1")
+    eventually(lambda: unit_property("CPUWeight", "low") == LEAST_WEIGHT)
     assert (unit_property("MainPID"), unit_property("StatusText")) == (pid, "")
 
     assert f"kept {CONFIG}" in run(*SUBLET, "uninstall")

@@ -1,5 +1,6 @@
 """Real units, and an enforcer that a test ticks by hand."""
 
+import contextlib
 import os
 import subprocess
 import time
@@ -12,6 +13,7 @@ from agentd.cgroups.limits import own_limits
 from agentd.config import Config
 from agentd.enforcement.cgroup_enforcer import CgroupEnforcer
 from agentd.enforcement.desired import Desired, Plan
+from agentd.enforcement.systemd import systemctl
 from agentd.enforcement.systemd.ledger import Record
 from agentd.errors import Faults
 from agentd.linux.journal_file import JournalFile
@@ -22,6 +24,8 @@ from tests.harness import SLOWDOWN, eventually
 
 LAYOUT = os.environ.get("SUBLET_TEST_LAYOUT")
 V2 = LAYOUT == "unified"
+LEAST_WEIGHT = "idle" if V2 and (systemctl.version() or 0) >= 252 else "1"
+"""That of a plain unit, as `systemctl show` has it."""
 
 
 def knob(cgroup, name):
@@ -32,6 +36,9 @@ def knob(cgroup, name):
 
 def cpu_weight(cgroup):
     """On systemd's scale."""
+    with contextlib.suppress(FileNotFoundError):
+        if knob(cgroup, "cpu.idle") == "1":
+            return "idle"
     if V2:
         return int(knob(cgroup, "cpu.weight"))
     return max(1, round(int(knob(cgroup, "cpu.shares")) / 10.24))

@@ -11,8 +11,8 @@ log = logging.getLogger(__name__)
 
 class Failure(NamedTuple):
     container: str
-    field: str | None
-    """Of `Limits`, if the kernel does not hold it as desired."""
+    fields: list[str]
+    """Those of `Limits` that the kernel does not hold as desired."""
     problem: str | None
     """`None` if there is nothing to warn of."""
     error: Exception | None = None

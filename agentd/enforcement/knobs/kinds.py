@@ -27,10 +27,11 @@ def _quotas(desired: Desired, cpus: float, read: Reader) -> Overrides:
     if desired.target.makes_quotas_within and "cpu" in cgroup.directories:
         parts = [child for child in cgroup.children() if child.populated()]
         cpus /= max(1, len(parts) - 1)
+    may_stall = desired.exiting or desired.limits.io_rate is not None
     return {
         knob: override
         for part in parts
-        for knob, override in limits.throttle(part, cpus, read, exiting=desired.exiting).items()
+        for knob, override in limits.throttle(part, cpus, read, may_stall=may_stall).items()
     }
 
 
@@ -44,6 +45,11 @@ KINDS = {
         ("cpuset.cpus",),
         lambda d, cores, _: limits.confined(d.target.cgroup, frozenset(cores)),
         "its cgroup has no cpuset of its own",
+    ),
+    "cache": Kind(
+        ("memory.high", "memory.limit_in_bytes"),
+        lambda d, mib, _: limits.bounded_cache(d.target.cgroup, mib, d.target.mem_max),
+        "its cgroup has no memory controller",
     ),
     "mem_high": Kind(
         ("memory.high", "memory.soft_limit_in_bytes"),
@@ -74,6 +80,6 @@ def asked(of: Limits) -> dict[str, Any]:
     return {field: value for field, value in values if value is not None and value is not False}
 
 
-def field_of(knob_name: str) -> str | None:
-    """`None` for a low priority, which no field asks for."""
-    return next((f for f, kind in KINDS.items() if knob_name.startswith(kind.prefixes)), None)
+def fields_of(knob_name: str) -> list[str]:
+    """Those that can ask for this knob. Nothing asks for a low priority."""
+    return [field for field, kind in KINDS.items() if knob_name.startswith(kind.prefixes)]

@@ -10,7 +10,7 @@ from agentd.cgroups.directory import GONE
 from agentd.cgroups.knobs import Knob, Override, Overrides
 from agentd.enforcement.journal import Entry, Journal
 from agentd.enforcement.knobs.failures import Failure
-from agentd.enforcement.knobs.kinds import field_of
+from agentd.enforcement.knobs.kinds import fields_of
 from agentd.enforcement.knobs.renames import Search
 
 
@@ -107,8 +107,8 @@ class Writer:
                 if not urgent:
                     self._journal.put(knob, before)
                     if writes.pop(knob) != current:
-                        field = field_of(knob.name)
-                        failures.append(Failure(entry.container, field, problem, error))
+                        fields = fields_of(knob.name)
+                        failures.append(Failure(entry.container, fields, problem, error))
         return writes
 
     def _plan_lifting(
@@ -175,4 +175,4 @@ def _errno(error: Exception) -> int | None:
 
 
 def _failure(container: str, verb: str, knob: Knob, error: Exception) -> Failure:
-    return Failure(container, field_of(knob.name), f"cannot {verb} {knob.name}", error)
+    return Failure(container, fields_of(knob.name), f"cannot {verb} {knob.name}", error)

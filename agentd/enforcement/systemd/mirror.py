@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from agentd.cgroups.layout import Layout
 from agentd.config import Config
+from agentd.discovery.cgroup_names import REVOCABLE_SLICE, is_plain_unit
 from agentd.enforcement.desired import Desired, Plan
 from agentd.enforcement.journal import Journal
 from agentd.enforcement.knobs.failures import Failure, Warnings
@@ -57,6 +58,7 @@ class Mirror:
         self._units: dict[str, _Revocable] = {}
         self._keep_weights: set[str] = set()
         """Of the ledger's other units, those that are not to be given back entirely."""
+        self._knows_idle = (systemctl.version() or 0) >= properties.IDLE_SINCE
         self._stopped = False
         self._reloaded = systemctl.reload_stamp()
         self._failures: dict[str, Failure] = {}
@@ -87,6 +89,14 @@ class Mirror:
         if self._units and (stamp := systemctl.reload_stamp()) != self._reloaded:
             self._reloaded = stamp
             self._queue(self._units)
+
+    def allows_idle(self, desired: Desired) -> bool:
+        """Sublet's own slice does, and a plain unit of a systemd that knows `cpu.idle`."""
+        cgroup = desired.target.cgroup
+        if cgroup.path == REVOCABLE_SLICE:
+            return True
+        plain = self._knows_idle and "cpu" not in cgroup.directories and is_plain_unit(cgroup.path)
+        return plain and bool(systemctl.unit_name(self._cgroup_of(desired)))
 
     def stop(self) -> None:
         """Leaves the writer all that it needs to restore knobs without systemd."""
@@ -137,7 +147,7 @@ class Mirror:
         entries, own = self._journal.entries, desired.target.cgroup.directories.values()
         knobs = (k for k in wanted.lasting | wanted.passing if k in entries and k.directory in own)
         originals = {knob.name: entries[knob].original for knob in knobs}
-        ours = properties.of(desired, wanted.passing, self._journal.original)
+        ours = self._properties(desired, wanted)
         before, summary = self._units.get(name), (desired.target.key, ours, originals)
         self._units[name] = _Revocable(desired, wanted, summary)
         if before and before.summary == summary:
@@ -146,6 +156,10 @@ class Mirror:
         if record := self._ledger.records.get(name):  # the entries go as soon as it is released
             news = {knob: value for knob, value in originals.items() if knob in record.originals}
             self._ledger.put(replace(record, originals=record.originals | news))
+
+    def _properties(self, desired: Desired, wanted: Wanted) -> Properties:
+        as_known = desired._replace(idle=desired.idle and self._knows_idle)
+        return properties.of(as_known, wanted, self._journal.original)
 
     def _queue(self, names: Iterable[str]) -> None:
         """A unit that is waiting already keeps its place."""
@@ -186,7 +200,7 @@ class Mirror:
         self._failures.pop(name, None)
         if error:
             problem = "its limits are set and lifted directly, and not through systemd"
-            self._failures[name] = Failure(name, None, problem, error)
+            self._failures[name] = Failure(name, [], problem, error)
         self._warnings.show(self._failures.values())
 
     def _sync(self, name: str, turn: int) -> bool:
@@ -238,7 +252,7 @@ class Mirror:
             record = record or Record(name, key, paths, setup)
             record = replace(record, container=key, parent=desired.parent)
             if unit.cgroup == self._cgroup_of(desired):  # or else it is a namesake
-                ours = properties.of(desired, wanted.passing, self._journal.original)
+                ours = self._properties(desired, wanted)
         elif record and name in self._keep_weights:
             ours = {key: each for key, each in record.ours.items() if key in WEIGHTS}
         if record and record.setup != setup:

@@ -5,10 +5,10 @@ import os
 from typing import NamedTuple
 
 from agentd.cgroups.cgroup import Cgroup
-from agentd.cgroups.knobs import Knob, Overrides, Reader
-from agentd.cgroups.layout import UNIFIED
+from agentd.cgroups.knobs import CPU_WEIGHTS, IDLE, Knob, Overrides, Reader
 from agentd.cgroups.v1 import LEAST_QUOTA_US
 from agentd.enforcement.desired import Desired
+from agentd.enforcement.knobs.writer import Wanted
 from agentd.enforcement.systemd.syntax import DEVICE_LIMITS, value_of
 from agentd.enforcement.systemd.systemctl import Settings
 
@@ -32,11 +32,15 @@ DEFAULT_WEIGHTS = {name: "100" for knobs in WEIGHTS.values() for name in knobs} 
 
 REWRITTEN = (
     *DEFAULT_WEIGHTS,
-    *("cpu.max", "cpu.idle", "cpu.cfs_quota_us", "cpu.cfs_period_us", "cpuset.cpus", "cpuset.mems"),
+    *("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us", "cpuset.cpus", "cpuset.mems"),
     *("memory.min", "memory.low", "memory.high", "memory.max", "memory.swap.max"),
     *("memory.oom.group", "memory.limit_in_bytes", "pids.max"),
 )
 """Setting any property makes systemd write all of these, over whatever was written directly."""
+
+IDLE_SINCE = 252
+IDLE_WEIGHT = {"cpu.weight": [IDLE], "cpu.shares": ["2"]}
+"""What `CPUWeight=idle` comes to, from that version of systemd."""
 
 NO_LIMIT_BYTES = 1 << 63
 """A limit to systemd, which enables the controller for it, and `max` to the kernel."""
@@ -55,17 +59,21 @@ class Property(NamedTuple):
 Properties = dict[str, Property]
 
 
-def of(desired: Desired, overrides: Overrides, original: Reader) -> Properties:
-    """The least weights, and those of `overrides` that change the unit's own cgroup."""
+def of(desired: Desired, wanted: Wanted, original: Reader) -> Properties:
+    """The least weights, and the passing limits that change the unit's own cgroup."""
     cgroup = desired.target.cgroup
     if desired.killed:
         return {}
     weights = {} if desired.exiting else {k: Property(["1"], v) for k, v in WEIGHTS.items()}
     if desired.parent:
         del weights["IOWeight"]
-    if (unified := cgroup.directories.get(UNIFIED)) and unified.read("cpu.idle") == "1":
-        weights.pop("CPUWeight", None)  # idle is less than any weight
-    return weights | _throttles(cgroup, overrides, original)
+    for knob, override in (wanted.lasting | wanted.passing).items():
+        if knob.name in CPU_WEIGHTS and (owners := original(knob)) is not None:
+            if owners == IDLE:  # which is less than any weight
+                weights.pop("CPUWeight", None)
+            elif desired.idle and override(owners) == IDLE:
+                weights["CPUWeight"] = Property([IDLE], IDLE_WEIGHT)
+    return weights | _throttles(cgroup, wanted.passing, original)
 
 
 def knob_values(properties: Properties) -> KnobValues:

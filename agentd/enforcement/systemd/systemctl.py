@@ -6,7 +6,7 @@ import re
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,6 +45,14 @@ def unit_name(cgroup: str) -> str | None:
     """Anything beneath a service or a scope belongs to another manager, whatever it is called."""
     match = _UNIT_CGROUP.fullmatch(cgroup)
     return match[1] if match and (RUNTIME / "system").is_dir() else None
+
+
+def version() -> int | None:
+    """`None` where systemd does not run, or does not say."""
+    with suppress(OSError, SubletError):
+        if (RUNTIME / "system").is_dir() and (found := re.search(r"\d+", _run("--version"))):
+            return int(found[0])
+    return None
 
 
 def reload_stamp() -> list[int]:

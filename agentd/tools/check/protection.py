@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from agentd.cgroups.cgroup import Cgroup
 from agentd.cgroups.layout import lineage
 from agentd.discovery.cgroup_names import may_be_a_service
-from agentd.discovery.survey import BY_DEFAULT, SEARCH_DEPTH, has_limits
+from agentd.discovery.survey import BY_DEFAULT, SEARCH_DEPTH
 from agentd.tools.check.findings import Finding, note, ok, some
 from agentd.tools.check.tree import Tree, names
 from resources.snapshot import Tier
@@ -19,23 +19,17 @@ def check(tree: Tree) -> Iterator[Finding]:
         yield ok(f"guaranteed without a rule: {some(discovered)}")
     if not tree.of_tier(Tier.GUARANTEED):
         yield note(
-            "no container is guaranteed, so no service's waiting is watched",
-            f"give the services CPU or memory limits, or {A_RULE}",
+            "no container is guaranteed, so no allocation can be lent",
+            f"run the services as units or containers, or give them {A_RULE}",
         )
     taken = {each.cgroup.path for each in tree.found}
     above = {path for each in taken for path in lineage(each)}
-    passed_over = list(_passed_over(tree, tree.root, taken, above, SEARCH_DEPTH))
-    limited = {each.path for each in passed_over if has_limits(each)}
-    if limited:
+    passed_over = {each.path for each in _passed_over(tree, tree.root, taken, above, SEARCH_DEPTH)}
+    if passed_over and not tree.survey.premises.discover:
         yield note(
-            f"unprotected, as discover is false and no rule names them: {some(limited, LISTED)}",
+            "unprotected, as discover is false and no rule names them: "
+            + some(passed_over, LISTED),
             f"remove `discover = false`, or give them {A_RULE}",
-        )
-    if unlimited := {each.path for each in passed_over} - limited:
-        yield note(
-            "unprotected, as they have no CPU or memory limit and no rule names them: "
-            + some(unlimited, LISTED),
-            f"give those that matter a limit, or {A_RULE}",
         )
 
 

@@ -2,9 +2,7 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Iterator
-from contextlib import suppress
 
 from agentd.enforcement.systemd import systemctl
 from agentd.tools.check.findings import Finding, note, ok
@@ -17,7 +15,10 @@ _VERSION = re.compile(r"\d+(?:\.\d+)?")
 
 
 def check() -> Iterator[Finding]:
-    for name, text in {"Linux": os.uname().release, "systemd": _systemds()}.items():
+    for name, text in {
+        "Linux": os.uname().release,
+        "systemd": str(systemctl.version() or ""),
+    }.items():
         if found := _VERSION.search(text):
             version, (oldest, cost) = found[0], OLDEST[name]
             if _numbers(version) >= _numbers(oldest):
@@ -29,11 +30,3 @@ def check() -> Iterator[Finding]:
 
 def _numbers(version: str) -> list[int]:
     return list(map(int, version.split(".")))
-
-
-def _systemds() -> str:
-    with suppress(OSError, subprocess.SubprocessError):
-        if (systemctl.RUNTIME / "system").is_dir():
-            command = "systemctl", "--version"
-            return subprocess.check_output(command, text=True, timeout=systemctl.TIMEOUT_S)
-    return ""

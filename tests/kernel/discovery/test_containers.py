@@ -43,8 +43,8 @@ def test_containers_are_chosen_by_name_or_label_and_shown_by_name(sandbox, make_
     agent = make_agent(LABELLED, by_name, engines=[engine.socket]).start()
     late = engine.run(sandbox, "encode", {"sublet.tier": "revocable"})
 
-    expected = {"web": "guaranteed", "cache": "guaranteed", "ci-7": "revocable"}
-    eventually(lambda: tiers(agent) == expected | {"encode": "revocable"})
+    expected = {"web": "guaranteed", "cache": "guaranteed", "unlimited": "guaranteed"}
+    eventually(lambda: tiers(agent) == expected | {"ci-7": "revocable", "encode": "revocable"})
     assert agent.container("web")["allocated"] == {"cpus": 0.5, "mem": 256}
     assert agent.container("cache")["allocated"] == {"cpus": 0.25, "mem": reserved_mib}
     assert agent.container("encode")["cgroup"] == late.path and late.weight == 1

@@ -65,16 +65,19 @@ def test_an_allocation_left_out_follows_the_cgroups_limits(sandbox, make_agent):
     eventually(lambda: agent.container("web")["allocated"] == {"cpus": 0.25, "mem": 128})
 
 
-def test_without_rules_limited_services_and_containers_are_guaranteed(sandbox, make_agent):
+def test_without_rules_services_and_containers_are_guaranteed(sandbox, make_agent):
     limits = {
         "system.slice/db.service": {"cpus": 0.5, "mem": 256},
         "system.slice/cache.service": {"cpus": 0, "mem": 64},
         f"system.slice/docker-{'a1' * 32}.scope": {"cpus": 0.25, "mem": 128},
         f"docker/{'b2' * 32}": {"cpus": 0.25, "mem": 0},
+        "system.slice/unlimited.service": {"cpus": 0, "mem": 0},
+        f"user.slice/user-1.slice/user@1.service/libpod-{'c3' * 32}.scope": {"cpus": 0, "mem": 0},
     }
     for path, limit in limits.items():
         loads.sleep(sandbox.make(path, cpus=limit["cpus"] or None, mem_mib=limit["mem"] or None))
-    loads.sleep(sandbox.make("system.slice/unlimited.service"))
+    for login in ("session-4.scope", "user@1.service/app.slice/editor.service"):
+        loads.sleep(sandbox.make(f"user.slice/user-1.slice/{login}"))
     agent = make_agent().start()
     eventually(lambda: {name: c["allocated"] for name, c in agent.containers().items()} == limits)
     assert {c["tier"] for c in agent.containers().values()} == {"guaranteed"}

@@ -33,7 +33,8 @@ def test_rules_add_to_what_is_discovered_unless_that_is_off(sandbox, survey):
     sandbox.make("system.slice/unlimited.service")
     rule = "system.slice/postgresql*", G
     named = {"system.slice/postgresql.service": G}
-    assert tiers(survey(rule)) == named | {"system.slice/redis.service": G}
+    found = {f"system.slice/{name}.service": G for name in ("redis", "unlimited")}
+    assert tiers(survey(rule)) == named | found
     assert tiers(survey(rule, discover=False)) == named
     assert tiers(survey(discover=False)) == {}
 

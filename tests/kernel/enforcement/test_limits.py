@@ -1,5 +1,7 @@
 """Each rung short of eviction takes effect in the kernel, and is undone."""
 
+import time
+
 import psutil
 import pytest
 from pytest import approx
@@ -90,7 +92,8 @@ def test_io_that_v1_has_not_counted_is_still_measured_and_limited(job, tmp_path)
     for name in ("io_service_bytes", "io_serviced"):
         (tmp_path / f"blkio.throttle.{name}_recursive").write_text("Total 0\n")
     uncounted = Cgroup(job.path, {"blkio": Directory.at(str(tmp_path))})
-    assert rate(lambda: disks.volume(uncounted)[0]) > 0
+    meter = disks.TrafficMeter()
+    eventually(lambda: meter.rates(uncounted, time.monotonic())[0])
     assert disks.throttle(uncounted, 1)
 
 

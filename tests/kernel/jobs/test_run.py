@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -188,3 +189,38 @@ def test_an_eviction_is_on_record_whatever_became_of_its_event(make_agent, submi
     job.send_signal(signal.SIGCONT)
     status, _, err = finish(job)
     assert (status, "an operator is draining" in err, agent.events()) == (75, True, [])
+
+
+def test_all_jobs_together_leave_services_room_to_fork(sandbox, make_agent, submit):
+    sandbox.write("pids.max", 100)
+    agent = make_agent(estimator=FIXED).start()
+    storms = [submit(agent, *SMALL, "--", *loads.PROGRAM, "fork_until_refused") for _ in range(2)]
+    assert [storm.stdout.readline() for storm in storms] == ["\n", "\n"]
+    assert 30 < int((sandbox / "sublet-jobs").read("pids.current")) <= 55
+    loads.threads(sandbox.make("web"), 40)
+    agent.post("/v1/drain?grace=0", None)
+    assert [finish(storm)[0] for storm in storms] == [75, 75]
+
+
+def test_what_the_last_job_left_in_a_tmpfs_is_reported(sandbox, make_agent, submit):
+    agent, file = (
+        make_agent(estimator=FIXED).start(),
+        Path("/dev/shm", Path(sandbox.cgroup_root).name),
+    )
+    try:
+        job = submit(
+            agent, *SMALL, "--", "sh", "-c", f"fallocate -l 40M {file}; exec sleep infinity"
+        )
+        eventually(lambda: any(c["used"]["mem"] > 39 for c in agent.status()["containers"]))
+        agent.post("/v1/drain?grace=0", None)
+        finish(job)
+        eventually(
+            lambda: not any(d.exists() for d in (sandbox / "sublet-jobs").directories.values())
+        )
+        eventually(lambda: not agent.status()["containers"])
+        consistently(
+            lambda: [*agent.status()["left_behind"].values()] == [pytest.approx(40, abs=2)]
+        )
+    finally:
+        file.unlink(missing_ok=True)
+    eventually(lambda: not agent.status()["left_behind"])

@@ -63,8 +63,7 @@ def test_a_signal_that_fails_is_left_to_the_tick_and_costs_no_other_job(
     agent.tick()
     loads.hold(sandbox.make("other"), 100)
     with monkeypatch.context() as patch:
-        patch.setattr(members, "send", None)
-        patch.setattr(members, "_kill_at_once", None)
+        patch.setattr(members, "_signal", None)
         ring(agent)
     assert first.poll() is None
     assert eventually(lambda: agent.tick() or first.poll()) == -signal.SIGKILL

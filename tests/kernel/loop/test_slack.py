@@ -1,6 +1,7 @@
 """From real use to the figures in the status."""
 
 import json
+import re
 
 from pytest import approx
 
@@ -107,3 +108,22 @@ def test_the_default_estimator_lends_cautiously_from_the_start(sandbox, make_age
         return status["oversubscribable"]["mem"] > 500
 
     eventually(lends_some_of_the_slack)
+
+
+def test_the_status_adds_up_and_names_a_burst(sandbox, make_agent):
+    sandbox.mem_mib = 512
+    loads.sleep(service := sandbox.make("system.slice/db.service"))
+    agent = make_agent(estimator={"warm_up": "0s"}).start()
+    burst = loads.hold(service, 360)
+    eventually(lambda: agent.status()["used"]["mem"] > 360)
+    burst.kill()
+    eventually(lambda: agent.status()["used"]["mem"] < 20)
+    shown = agent.run("status").stdout
+    capacity, *parts = re.findall(
+        r"(-?\d+) MiB", shown[shown.index("capacity") : shown.index("    lent")]
+    )
+    assert int(capacity) == sum(map(int, parts)) == 512 and int(parts[0]) >= 360
+    said = " ".join(shown.split())
+    assert re.search(
+        r"a burst of system.slice/db.service to 36\d MiB counts .* another \d+ min", said
+    )

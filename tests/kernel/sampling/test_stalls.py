@@ -57,22 +57,23 @@ def test_the_stall_of_a_throttled_job_escalates_nothing(sandbox, make_agent):
     assert {event["action"] for event in agent.events()} == {"throttle", "release"}
 
 
-def crowd_out_page_cache(sandbox, make_agent, **qos):
-    """A service's file would fit but for a job. Returns the agent, the service and the job."""
+def crowd_out_page_cache(sandbox, make_agent, root_mib=420, **qos):
+    """A service's file would fit but for a job's. Returns the agent, the service and the job."""
     scenes.need_pressure(sandbox)
-    sandbox.mem_mib = 256
+    sandbox.mem_mib = root_mib
     job = sandbox.make("batch/job")
     only_memory = {"kind": "pressure", "memory_pressure": 0.01, "cpu_pressure": 1, "io_pressure": 1}
     agent = make_agent(WEB, BATCH, qos=only_memory | qos).start()
     loads.hold(job, 100)
-    service = loads.reread(sandbox.make("web"), 200)
-    eventually(lambda: agent.events(action="throttle"))
+    reader, service = loads.reread(job, 180), loads.reread(sandbox.make("web"), 200)
+    eventually(lambda: agent.events(signal="memory_pressure") or agent.events(action="terminate"))
+    reader.kill()
     return agent, service, job
 
 
 def test_a_service_short_of_page_cache_has_the_job_reclaimed_until_it_is_calm(sandbox, make_agent):
     agent, service, job = crowd_out_page_cache(sandbox, make_agent, release_after="0.4s")
-    assert agent.events(action="throttle")[0]["signal"] == "memory_pressure"
+    assert "mem_high" in agent.events(action="throttle", signal="memory_pressure")[0]["limits"]
     if job.v2:
         assert 100 < job.mem_high_mib < 160
     service.kill()
@@ -81,7 +82,7 @@ def test_a_service_short_of_page_cache_has_the_job_reclaimed_until_it_is_calm(sa
 
 
 def test_a_job_is_evicted_gently_when_reclaim_is_not_enough(sandbox, make_agent):
-    agent, service, job = crowd_out_page_cache(sandbox, make_agent, stall_timeout="1s")
+    agent, service, job = crowd_out_page_cache(sandbox, make_agent, root_mib=256)
     eventually(lambda: not job.pids)
     assert agent.events(action="terminate") and not agent.events(action="kill")
     assert service.poll() is None

@@ -196,7 +196,8 @@ def test_it_lists_the_services_that_are_unprotected_and_why(sandbox, sound, make
     sandbox.make("system.slice/stopped.service")
     agent = make_agent(WEB, BATCH, discover=discover)
     notes = [note.partition(" |")[0] for note in findings(agent, "rules", "note")]
-    off = "unprotected, as discover is false and no rule names them: system.slice/redis.service"
-    assert (off in notes, len(notes)) == (not discover, 2 - discover)
-    assert notes[-1].endswith("no rule names them: system.slice/cron.service")
-    assert ("system.slice/redis.service" in agent.start().containers()) == discover
+    running = "system.slice/cron.service, system.slice/redis.service"
+    off = f"unprotected, as discover is false and no rule names them: {running}"
+    assert notes == ([] if discover else [off])
+    containers = agent.start().containers()
+    assert [name in containers for name in running.split(", ")] == [discover, discover]
