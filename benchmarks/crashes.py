@@ -135,6 +135,7 @@ def survive(sandbox, kills, seed=0, checkout=CHECKOUT, tally=None):
     cgroups = [cgroup for pair in jobs for cgroup in pair]
     weights = limit_files.read_all(cgroups, limit_files.WEIGHTS)
     parents = limit_files.read_all([parent], limit_files.WEIGHTS)
+    bounds = limit_files.read_all(cgroups, limit_files.BOUNDS)
     with Agent(sandbox.cgroup_root, checkout, interval="10ms", workloads=RULES) as agent:
         churn.install(agent.directory)
         for number in range(kills):
@@ -144,7 +145,7 @@ def survive(sandbox, kills, seed=0, checkout=CHECKOUT, tally=None):
             owners = limit_files.read_all(cgroups, limit_files.LIMITS)
             crash(agent, owners, rng, tally)
             tally.files["a parent's weight"] += bool(differences(parents))
-            owners |= parents if recover is by_restore else {}  # a new agent lowers it again
+            owners |= parents | bounds if recover is by_restore else {}  # a new agent sets these
             began_s = time.monotonic()
             recover(agent)
             tally.recovery_s[recover].append(time.monotonic() - began_s)

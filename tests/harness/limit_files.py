@@ -4,7 +4,7 @@ import fnmatch
 import os
 from pathlib import Path
 
-__all__ = ["LIMITS", "WEIGHTS", "read", "read_all"]
+__all__ = ["BOUNDS", "LIMITS", "WEIGHTS", "read", "read_all"]
 
 LIMITS = (
     "cpu.cfs_*_us",
@@ -17,9 +17,10 @@ LIMITS = (
     "io.max",
     "freezer.state",
     "cgroup.freeze",
-    "pids.max",
 )
 WEIGHTS = ("cpu.shares", "cpu.idle", "*.weight")
+BOUNDS = ("pids.max",)
+"""These stand for as long as an agent runs."""
 DEPRECATED = "memory.kmem."
 ALL_CPUS = Path("/sys/devices/system/cpu/possible").read_text().strip()
 """It means the same as no list, to which most kernels do not let a running cgroup go back."""
@@ -33,7 +34,7 @@ def read(file):
     return ALL_CPUS if file.name == "cpuset.cpus" and not text else text
 
 
-def read_all(cgroups, patterns=LIMITS + WEIGHTS):
+def read_all(cgroups, patterns=LIMITS + WEIGHTS + BOUNDS):
     """By the path of the file."""
     listings = {d: os.listdir(d) for cgroup in cgroups for d in cgroup.directories.values()}
     return {

@@ -24,6 +24,7 @@ from tests.kernel.scenes import BATCH, oom_score_adj
 from tests.release import scenes
 from tests.release.scenes import DROP_IN, FIXED, FREEZABLE, PEAK, PEAK_MIB, STORED, THROTTLE, shown
 from tests.snapshots import configured, host, service
+from tests.systemd.units import LEAST_WEIGHT
 
 NOOP = {"kind": "noop"}
 ABSENT = "sublet-test-absent"
@@ -150,7 +151,7 @@ def test_a_units_throttle_is_taken_back_from_systemd(sandbox, make_agent, recove
         recover(agent)
 
         eventually(lambda: quota() == ("900ms", "90000 100000"))
-        assert shown("CPUWeight") == "1"
+        eventually(lambda: shown("CPUWeight") == (LEAST_WEIGHT if agent.running else "1"))
         assert_nothing_was_damaged(agent)
         if agent.running:
             agent.stop()

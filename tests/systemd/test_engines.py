@@ -96,9 +96,10 @@ def test_an_engine_starts_updates_and_stops_a_container_that_is_confined(engine)
     batch = eventually(lambda: container("batch"), timeout_s=40)
     pinned = ("--cpuset-cpus=0", parent("api.slice"), "--memory=32m")
     run(engine, "run", "--name=api", *pinned, *common, "tiny", *SPIN)
+    api = eventually(lambda: container("api"), timeout_s=40)
     eventually(lambda: cores() == "1", timeout_s=20)
     # If they spun on, a quota of 0.01 cores would follow, and an emulated exec would take minutes.
-    for spinning in (container("api"), batch):
+    for spinning in (api, batch):
         for pid in Cgroup.at(Layout.find("/"), spinning["cgroup"]).pids():
             os.kill(pid, signal.SIGSTOP)
 
