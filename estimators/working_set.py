@@ -65,7 +65,8 @@ class _Service:
         if now_s < self._proven_until_s:
             return WorkingSet(mib := max(self._wanted_mib, cache.active), mib)
         self._wanted_mib = 0.0
-        return WorkingSet(min(cache.active, cache.touched))
+        # What it has just lost on a full host was pushed out, and has yet to show itself cold.
+        return WorkingSet(min(high_mib if cache.crowded else cache.active, cache.touched))
 
     def _thrashes(self, now_s: float, cache: Reading, high_mib: float) -> bool:
         """A backup refaults too, but has no active cache, and does not stall on memory."""

@@ -31,6 +31,7 @@ from agentd.sampling.placement import Place
 from agentd.sampling.sample import Sample
 from agentd.sampling.sampler import Sampler
 from estimators import Estimate, Foreseeing
+from estimators.working_set import NOTABLE_MIB
 from qos import Cause, Verdict
 from resources.snapshot import Quantity, Snapshot, Tier
 
@@ -126,7 +127,8 @@ class Agent:
     def alarm(self) -> Setting:
         used = {pool.name: pool.used for pool in self.snapshot.all_pools()}
         known = {name: mib for name, mib in used.items() if mib is not None}
-        return Setting(self.sampler.memory_sources, alarms_of(self.verdict), known)
+        guards_cache = bool(self._latest.targets) and self.estimate.relied_cache >= NOTABLE_MIB
+        return Setting(self.sampler.memory_sources, alarms_of(self.verdict), known, guards_cache)
 
     @property
     def arrival_delay_s(self) -> float | None:

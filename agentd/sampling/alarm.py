@@ -24,6 +24,8 @@ SHORTEST_POLL_S = 0.02
 SHORTEST_AIMED_POLL_S, MOVING_POLL_S = 0.001, 0.004
 MOVING_MIB = 8
 NOTABLE = 0.01
+FILLING_S = 0.25
+"""Between two ticks that are asked for because of the page cache."""
 RETRY_S, LONGEST_POLL_S = 1.0, 60.0
 SWITCH_INTERVAL_S = 0.0001
 """After each system call, a thread waits up to this long for another that is running Python."""
@@ -38,6 +40,8 @@ class Setting(NamedTuple):
     levels: Figures = {}
     sampled: Figures = {}
     """The use that the last tick saw."""
+    guards_cache: bool = False
+    """Whether a borrower's page cache could push out cache that services rely on."""
 
 
 class _Gauge:
@@ -96,7 +100,8 @@ class MemoryAlarm:
     """Both callbacks run on its thread.
 
     `passed` is called once use is over a level, with a way to read it again, and returns the next
-    levels. `approaching` is called when use has come half way there since the last tick.
+    levels. `approaching` is called when use has come half way there since the last tick, or
+    when page cache that it guards fills the pool.
     """
 
     def __init__(
@@ -109,6 +114,7 @@ class MemoryAlarm:
         self._notifications = Notifications()
         self._wake = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._listening = False
+        self._filling_told_s = -math.inf
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -149,6 +155,9 @@ class MemoryAlarm:
                 ready = everything.poll(1000 * (wait_s or RETRY_S))
             if notified := any(fd != self._wake for fd, _ in ready):
                 self._notifications.drain()
+                if self._setting.guards_cache and monotonic() - self._filling_told_s > FILLING_S:
+                    self._filling_told_s = monotonic()
+                    self._approaching()
             with suppress(BlockingIOError):
                 os.eventfd_read(self._wake)
 

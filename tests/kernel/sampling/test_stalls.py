@@ -75,7 +75,7 @@ def test_a_service_short_of_page_cache_has_the_job_reclaimed_until_it_is_calm(sa
     agent, service, job = crowd_out_page_cache(sandbox, make_agent, release_after="0.4s")
     assert "mem_high" in agent.events(action="throttle", signal="memory_pressure")[0]["limits"]
     if job.v2:
-        assert 100 < job.mem_high_mib < 160
+        eventually(lambda: 100 < (job.mem_high_mib or 0) < 160)
     service.kill()
     eventually(lambda: agent.events(action="release"))
     assert job.pids and job.mem_high_mib is None
