@@ -52,10 +52,11 @@ class _Service:
         self._episode_s = min(EPISODE_S, cold_after_s)
         self._high = RecentPeak(self._episode_s)
         self._wanted_mib, self._proof_factor = 0.0, 1
-        self._refaulted_s = self._struck_s = self._proven_until_s = -math.inf
+        self._crowded_s = self._refaulted_s = self._struck_s = self._proven_until_s = -math.inf
 
     def follow(self, now_s: float, cache: Reading, host_mib: float) -> WorkingSet:
         high_mib = self._high.add(now_s, cache.active)
+        self._crowded_s = now_s if cache.crowded else self._crowded_s
         if cache.refault_mib_per_s >= REFAULTING_MIB_PER_S:
             self._refaulted_s = now_s
             if self._thrashes(now_s, cache, high_mib):
@@ -66,7 +67,8 @@ class _Service:
             return WorkingSet(mib := max(self._wanted_mib, cache.active), mib)
         self._wanted_mib = 0.0
         # What it has just lost on a full host was pushed out, and has yet to show itself cold.
-        return WorkingSet(min(high_mib if cache.crowded else cache.active, cache.touched))
+        pushed = now_s - self._crowded_s <= self._episode_s
+        return WorkingSet(min(high_mib if pushed else cache.active, cache.touched))
 
     def _thrashes(self, now_s: float, cache: Reading, high_mib: float) -> bool:
         """A backup refaults too, but has no active cache, and does not stall on memory."""

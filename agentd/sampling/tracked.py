@@ -116,8 +116,8 @@ class Tracked:
     def vouches(self) -> bool:
         """Whether a process that is in here in just one hierarchy must be left alone.
 
-        Not in a unit with no rule and no limits. On v1 the work that Mesos or `cgexec` starts stays
-        in its starter's unit, in the hierarchies that they do not use.
+        Not in a unit with no rule and no limits. On v1 the work that an orchestrator or `cgexec`
+        starts stays in its starter's unit, in the hierarchies that they do not use.
         """
         merely_found = self.rule is BY_DEFAULT and self._sized and not self._allocated
         return self.tier is Tier.GUARANTEED and not merely_found

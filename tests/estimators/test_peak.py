@@ -158,6 +158,13 @@ def test_a_burst_is_named_until_it_expires(unmanaged, who):
     assert peaks[1498] >= 1450 > peaks[1500]
 
 
+def test_a_services_growth_that_the_root_shows_first_is_not_learnt_twice():
+    estimator = configured(PeakEstimator, warm_up="0s")
+    for at, (own, rest) in enumerate([(100, 10)] * 90 + [(100, 1360), (1450, 10), (100, 10)]):
+        estimate = estimator.estimate(host(service("db", mem=own), at=at, unmanaged=(0, rest)))
+    assert estimate.unmanaged_peak.mem < 20 and "a burst of db " in estimate.reason
+
+
 def test_a_service_with_no_allocation_uses_up_nobody_elses():
     estimator = configured(PeakEstimator, lend_unallocated=False)
     web, logger = service("web", "mem:4000", mem=1000), service("logger", mem=500)
