@@ -115,8 +115,8 @@ if __name__ == "__main__":
     for option, known in {"services": SERVICES, "borrowers": BORROWERS, "ways": WAYS}.items():
         parser.add_argument(f"--{option}", nargs="+", choices=known, default=list(known))
     parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--settle", type=float, default=5, help="seconds from the borrower's start")
-    parser.add_argument("--seconds", type=float, default=5, help="the length of a measurement")
+    parser.add_argument("--settle", type=float, default=4, help="seconds from the borrower's start")
+    parser.add_argument("--seconds", type=float, default=4, help="the length of a measurement")
     parser.add_argument("--folder", type=Path, help="where to keep the data between runs")
     versions.add_option(parser)
     sys.exit(main(**vars(parser.parse_args())))
