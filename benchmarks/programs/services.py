@@ -110,6 +110,9 @@ class Serving:
     def __exit__(self, *_):
         self._client.kill()
         self._server.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):  # PostgreSQL can hang once forks have failed
+            self._server.wait(3)
+        self._server.send_signal(signal.SIGQUIT)
         self._server.wait()
 
     def warm(self):
