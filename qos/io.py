@@ -3,6 +3,7 @@
 import math
 
 from qos.controller import Limits
+from qos.harm import CALM, Harm, worst
 from qos.settings import PressureSettings
 from qos.signals import Meters
 from qos.throttle import Throttle, User
@@ -14,12 +15,15 @@ LEAST_MIB_PER_S = 1.0
 LEAST_CPUS = 0.001
 """The kernel's least quota, 1 ms, in its longest period."""
 MOST_CPUS = 64.0
+HEAVY_MIB_PER_S = 200.0
+"""Less I/O than this gives the kernel too little work to be why a service waits for CPU."""
 BACKLOG_MIB, FLUSHED_MIB = 64.0, 8.0
 
 
 class IoLadder:
     def __init__(self, settings: PressureSettings) -> None:
         self.meters = Meters("io", settings)
+        self.heavy_meters = Meters("heavy io", settings)
         self._throttle = Throttle(LEAST_MIB_PER_S, settings.release_after, "MiB/s")
         self._opaque: set[str] = set()
         self._was_hurt = False
@@ -42,6 +46,7 @@ class IoLadder:
         measured = unmeasured <= self._opaque
         undisturbed = measured and not flushing and self._throttle.harmless(users)
         harm = self.meters.assess(services, undisturbed=undisturbed).worst
+        harm = worst([harm, self._by_kernel_work(services, victims, flushing)])
         # A job with no rate even in a lasting stall will never have one. Waiting for it would keep
         # the others throttled for good.
         hurt = harm.level > 1
@@ -61,6 +66,14 @@ class IoLadder:
             key: Limits(cap.cause, io_rate=cap.rate, cpus=self._quota(key))
             for key, cap in caps.items()
         }
+
+    def _by_kernel_work(
+        self, services: list[Container], victims: list[Container], flushing: bool
+    ) -> Harm:
+        heavy = sum(c.io_rate or 0.0 for c in victims) > HEAVY_MIB_PER_S
+        unknown = any(c.io_rate is None and c.io_pressure != 0 for c in victims)
+        found = self.heavy_meters.assess(services, undisturbed=not (heavy or unknown or flushing))
+        return found.worst if heavy else CALM
 
     def _quota(self, key: str) -> float | None:
         """What keeps its writes into the page cache to its cap, to two figures."""

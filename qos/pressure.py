@@ -27,7 +27,7 @@ class PressureController:
     def __init__(self, settings: PressureSettings) -> None:
         cpu, io = CpuLadder(settings), IoLadder(settings)
         self._ladders = cpu, ReclaimLadder(settings), io
-        self._meters = cpu.meters, io.meters
+        self._meters = cpu.meters, io.meters, io.heavy_meters
         self._revocable: set[str] = set()
         self._accounts, restarts = Accounts(settings.memory_limit), Restarts(settings.hold_back)
         self._emergency = Emergency(self._accounts, restarts)

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Literal, NamedTuple
 
-from qos.harm import CpuStallMeter, Harm, IoStallMeter, Meter, PlainMeter, worst
+from qos.harm import CpuStallMeter, Harm, IoStallMeter, KernelWorkMeter, Meter, PlainMeter, worst
 from qos.settings import PressureSettings
 from resources.snapshot import Container
 from resources.thresholds import Cause
 
 SWAPPED_MIB = 1.0
 
-Ladder = Literal["cpu", "memory", "io"]
+Ladder = Literal["cpu", "memory", "io", "heavy io"]
 
 
 class Signal(NamedTuple):
@@ -52,6 +52,9 @@ SIGNALS = {
     ),
     "swapped_out": Signal("memory", lambda _: PlainMeter(_swapped_out)),
     "io_pressure": Signal("io", lambda s: IoStallMeter("io_pressure", "I/O", s.io_pressure)),
+    "kernel_work": Signal(
+        "heavy io", lambda s: KernelWorkMeter("kernel_work", "CPU beside heavy I/O", s.io_pressure)
+    ),
 }
 
 

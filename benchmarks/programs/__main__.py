@@ -42,6 +42,7 @@ def summary(rounds, arm):
         p99_us=median(lambda own, alone: own.p99_us / alone.p99_us),
         progress=median(lambda own, _: own.progress),
         idle_used=median(lambda own, _: own.idle_used),
+        offered=median(lambda own, _: own.offered),
         failed=sum(each[arm].failed for each in rounds),
         evictions=sum(each[arm].evictions for each in rounds),
     )
@@ -71,7 +72,7 @@ def print_cell(service, way, borrower, rounds):
         print(
             f"  {arm:10} {each.rate:4.0%} kept  p99 {each.p99_us:6.2f}x  {each.failed:3} failed  "
             f"{each.progress:7.1f} {BORROWERS[borrower].unit:7} {each.idle_used:4.0%} of idle CPU  "
-            f"{each.evictions} evicted"
+            f"{each.evictions} evicted" + f"  {each.offered:.0%} offered" * (borrower == "heap")
         )
     print(f"  missed: {', '.join(missed)}\n" if missed else "", end="", flush=True)
     return missed

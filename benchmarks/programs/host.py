@@ -53,6 +53,8 @@ class Result(NamedTuple):
     idle_used: float = 0.0
     """The share of the CPU that the service left, which the borrower used."""
     evictions: int = 0
+    offered: float = 0.0
+    """The share of the memory that the service leaves, page cache counted, which was on offer."""
 
 
 class Host:
@@ -77,9 +79,10 @@ class Host:
             stack.callback((self._sandbox / self._way.parent).remove)
             stack.callback((self._sandbox / SESSION).remove)
             serving.seen()
-            self._start(borrower, agent)
+            left_mib = ROOT_MIB - self.service.charged_mib
+            offered = self._start(borrower, agent) / left_mib
             time.sleep(self._settle_s)
-            result = self._measure(serving, borrower)
+            result = self._measure(serving, borrower)._replace(offered=offered)
             events = agent.events() if agent else []
             for event in events:
                 print("   ", event["action"], event["limits"], event["reason"], file=log)
@@ -96,6 +99,7 @@ class Host:
         return agent
 
     def _start(self, borrower, agent):
+        """Returns the MiB on offer. With no agent, that is what `free` would suggest."""
         way, heap = self._way, borrower.unit == "MiB"
         if agent:
             offer_mib = eventually(lambda: agent.status()["oversubscribable"]["mem"])
@@ -107,12 +111,13 @@ class Host:
             size = ("--mem", f"{offer_mib - 16:.0f}M") if heap else ()
             flags = ("--config", agent.config, "--retry", "--cpus", 0.1, *size)
             self._sandbox.make(SESSION).start(*sublet, "run", *flags, "--", *command)
-            return
+            return offer_mib
         parent = self._sandbox.make(way.parent, weight=way.parent_weight)
         if not agent:
             parent.write("cpu.idle", 1)
             command = ("choom", "--adjust", 1000, "--", *command)
         parent.make(way.job or "job").start(*command)
+        return offer_mib
 
     def _used_mib(self):
         stat = dict(map(str.split, self._sandbox.read("memory.stat").splitlines()))
