@@ -76,7 +76,7 @@ def watch(spike, cgroups, other_mib, process):
     The reaction errs long: from the last look below the limit to the first at smaller jobs.
     """
     limit_mib = PressureController.Settings().memory_limit * spike.root_mib
-    with ExitStack() as stack, real_time():
+    with ExitStack() as stack:
         service, jobs = (stack.enter_context(charge_meter(each)) for each in cgroups)
         start_s = below_s = time.monotonic()
         held_mib, peak_mib, grown_mib, fell_s = jobs(), 0.0, 0.0, math.inf
@@ -91,7 +91,7 @@ def watch(spike, cgroups, other_mib, process):
                 break
             time.sleep(LOOK_S)
     reaction_ms = (fell_s - below_s) * 1000 if spike.most_victims else None
-    return reaction_ms, peak_mib, grown_mib / (below_s - start_s)
+    return reaction_ms, peak_mib, grown_mib / max(LOOK_S, below_s - start_s)
 
 
 def run(spike, sandbox, number, rng):
@@ -106,8 +106,9 @@ def run(spike, sandbox, number, rng):
 
     cgroups = service, sandbox / "batch"
     other_mib = other_use_mib(sandbox, cgroups, cache)
-    process = loads.surge(service, spike.service_mib, spike.workers)
-    timings = watch(spike, cgroups, other_mib, process)
+    with real_time():
+        process = loads.surge(service, spike.service_mib, spike.workers)
+        timings = watch(spike, cgroups, other_mib, process)
     time.sleep(SEEN_S)
     made = [service, *jobs, cache]
     outcome = Outcome(

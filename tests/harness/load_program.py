@@ -49,8 +49,8 @@ def grow(mib, mib_per_s):
 
 
 def surge(mib, workers):
-    if all(os.fork() for _ in range(int(workers) - 1)):
-        ready()
+    ready()
+    all(os.fork() for _ in range(int(workers) - 1))
     held = [touched(1) for _ in range(int(mib / workers))]
     while held:
         rest()
