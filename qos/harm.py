@@ -136,16 +136,20 @@ class IoStallMeter(StallMeter):
         return (stall - pace * baseline.stall) / min(1.0, max(stall + cpus, LIGHT_USE_CPUS))
 
 
-class KernelWorkMeter(IoStallMeter):
-    """The kernel's threads for a borrower's I/O run outside its cgroup, and so at full weight."""
-
+class InterruptMeter(StallMeter):
     def _stall(self, service: Container) -> float | None:
-        return _cpu_wait(service)
+        return service.interrupted
+
+    def _excess(self, service: Container, stall: float, baseline: _Baseline) -> float:
+        return stall - TOLERANCE * baseline.stall
 
 
 class CpuStallMeter(StallMeter):
     def _stall(self, service: Container) -> float | None:
-        return _cpu_wait(service)
+        """A service that runs into its own quota looks just like one that is crowded out."""
+        if not service.cpu_pressure:
+            return service.cpu_pressure
+        return max(0.0, service.cpu_pressure - (service.cpu_throttled or 0.0))
 
     def _excess(self, service: Container, stall: float, baseline: _Baseline) -> float:
         """The same stall is a larger part of each request in a service that runs little."""
@@ -154,13 +158,6 @@ class CpuStallMeter(StallMeter):
         if stall >= baseline.stall > SATURATED and baseline.cpus:  # it waits as ever, but runs less
             return max(excess, 1 - TOLERANCE * cpus / baseline.cpus)
         return excess
-
-
-def _cpu_wait(service: Container) -> float | None:
-    """A service that runs into its own quota looks just like one that is crowded out."""
-    if not service.cpu_pressure:
-        return service.cpu_pressure
-    return max(0.0, service.cpu_pressure - (service.cpu_throttled or 0.0))
 
 
 class PlainMeter(Meter):

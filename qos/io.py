@@ -16,7 +16,7 @@ LEAST_CPUS = 0.001
 """The kernel's least quota, 1 ms, in its longest period."""
 MOST_CPUS = 64.0
 HEAVY_MIB_PER_S = 200.0
-"""Less I/O than this gives the kernel too little work to be why a service waits for CPU."""
+"""Less I/O than this is not taken for the cause of many interrupts."""
 BACKLOG_MIB, FLUSHED_MIB = 64.0, 8.0
 
 
@@ -46,7 +46,7 @@ class IoLadder:
         measured = unmeasured <= self._opaque
         undisturbed = measured and not flushing and self._throttle.harmless(users)
         harm = self.meters.assess(services, undisturbed=undisturbed).worst
-        harm = worst([harm, self._by_kernel_work(services, victims, flushing)])
+        harm = worst([harm, self._by_interrupts(services, victims, flushing)])
         # A job with no rate even in a lasting stall will never have one. Waiting for it would keep
         # the others throttled for good.
         hurt = harm.level > 1
@@ -67,7 +67,7 @@ class IoLadder:
             for key, cap in caps.items()
         }
 
-    def _by_kernel_work(
+    def _by_interrupts(
         self, services: list[Container], victims: list[Container], flushing: bool
     ) -> Harm:
         heavy = sum(c.io_rate or 0.0 for c in victims) > HEAVY_MIB_PER_S

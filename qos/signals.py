@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Literal, NamedTuple
 
-from qos.harm import CpuStallMeter, Harm, IoStallMeter, KernelWorkMeter, Meter, PlainMeter, worst
+from qos.harm import CpuStallMeter, Harm, InterruptMeter, IoStallMeter, Meter, PlainMeter, worst
 from qos.settings import PressureSettings
 from resources.snapshot import Container
 from resources.thresholds import Cause
@@ -52,8 +52,8 @@ SIGNALS = {
     ),
     "swapped_out": Signal("memory", lambda _: PlainMeter(_swapped_out)),
     "io_pressure": Signal("io", lambda s: IoStallMeter("io_pressure", "I/O", s.io_pressure)),
-    "kernel_work": Signal(
-        "heavy io", lambda s: KernelWorkMeter("kernel_work", "CPU beside heavy I/O", s.io_pressure)
+    "interrupts": Signal(
+        "heavy io", lambda s: InterruptMeter("interrupts", "interrupts", s.cpu_pressure)
     ),
 }
 

@@ -108,6 +108,8 @@ class Container(Struct, frozen=True, gc=False):
     """MiB/s of writes into the page cache, where no I/O limit reaches them."""
     io_backlog: float = 0.0
     """The MiB that a revocable container has written, and that have yet to reach a disk."""
+    interrupted: float | None = None
+    """The share of a busy service's time that interrupts took, if all fell on services' cores."""
 
     @property
     def mem_cache(self) -> float:

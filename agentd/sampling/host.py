@@ -20,6 +20,7 @@ class Host:
         self._layout = layout
         self._busy: tuple[float, float] | None = None  # when, and the CPU seconds until then
         self._cpus: float | None = None
+        self._interrupted: tuple[float, float] | None = None  # likewise, of those in interrupts
         self.root = Cgroup("", {})
         self.probe = Probe(self.root)
         self.size = machine_size()
@@ -46,6 +47,12 @@ class Host:
             busy_s = times.user + times.nice + times.system + times.irq + times.softirq
             last, self._busy = self._busy, (now_s, busy_s)
             self._cpus = max(0.0, busy_s - last[1]) / (now_s - last[0]) if last else None
+
+    def interrupt_cpus(self) -> float | None:
+        """The whole machine's, since the last call. The kernel counts them for no cgroup."""
+        times, now_s = psutil.cpu_times(), monotonic()
+        last, self._interrupted = self._interrupted, (now_s, taken_s := times.irq + times.softirq)
+        return max(0.0, taken_s - last[1]) / (now_s - last[0]) if last else None
 
     def memory_mib(self) -> float | None:
         if not self.all_memory:

@@ -308,13 +308,17 @@ class Sampler:
         self._most_unmanaged_cpus = self._unmanaged.cpus(self._discovery.take_stirred())
         busy = [t for t in inventory.revocable if (t.probe.cpus or 0) > BUSY_CPUS]
         swap, self._swap = self._swap, machine_memory()[-2:]
+        protected = [t for t in tracked if t.tier is Tier.GUARANTEED]
+        closely = any((busy, corrected, root.memory_pressure, len(tracked) <= SMALL_HOST))
+        taken = self._host.interrupt_cpus() if closely else None
         moment = signals.Moment(
             now_s,
             root,
-            protected=[t for t in tracked if t.tier is Tier.GUARANTEED],
+            protected=protected,
             revocable=inventory.revocable,
             busy=busy,
-            closely=any((busy, corrected, root.memory_pressure, len(tracked) <= SMALL_HOST)),
+            closely=closely,
+            interrupted=taken and taken / max(1.0, sum(t.probe.cpus or 0.0 for t in protected)),
             swap_moved=swap != self._swap
             or (self._surveyed_s > self._rates_at_s and any(self._swap)),
             corrected=corrected,

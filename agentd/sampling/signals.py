@@ -18,6 +18,7 @@ from agentd.sampling.latency import LatencySignals
 from agentd.sampling.tracked import Tracked
 
 NOTICEABLE_STALL = 0.005
+BUSY_SERVICE_CPUS = 0.1
 KIN_VALID_S = CORES_VALID_S = 5.0
 
 Fields = dict[str, Any]
@@ -36,6 +37,7 @@ class Moment(NamedTuple):
     closely: bool
     """Whether services may be suffering, or are few."""
     swap_moved: bool
+    interrupted: float | None
     corrected: Collection[str]
     above_revocable: PathSet[str]
     latency: LatencySignals
@@ -136,6 +138,15 @@ class SwappedOut:
         return {"swapped_out": None if before is None else max(0.0, self._mib - before)}
 
 
+def _busy_services(moment: Moment) -> list[Tracked]:
+    services = () if moment.interrupted is None else moment.protected
+    return [t for t in services if (t.probe.cpus or 0.0) > BUSY_SERVICE_CPUS]
+
+
+def _interrupted(_: Tracked, moment: Moment) -> Fields:
+    return {"interrupted": moment.interrupted}
+
+
 def _latency(service: Tracked, moment: Moment) -> Fields:
     signal = service.rule.latency
     return {"latency": moment.latency.of(signal), "latency_target": signal.target} if signal else {}
@@ -155,6 +166,7 @@ SIGNALS = (
     Signal(_hosts_of_borrowers, lambda: _no_pressure),
     Signal(_contenders, Cores, lasts=True),
     Signal(lambda m: m.revocable, DiskTraffic),
+    Signal(_busy_services, lambda: _interrupted),
     Signal(lambda m: m.protected if m.swap_moved else (), SwappedOut),
     Signal(
         lambda m: [t for t in m.protected if t.rule.latency] if m.latency else (), lambda: _latency

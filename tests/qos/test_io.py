@@ -63,12 +63,12 @@ def test_writes_that_no_io_limit_reaches_are_slowed_by_a_quota():
     assert 10 < 1300 * cpus <= 40
 
 
-def test_heavy_io_whose_kernel_threads_crowd_a_service_out_is_throttled_but_light_io_is_not():
+def test_heavy_io_whose_interrupts_hold_a_service_up_is_throttled_but_light_io_is_not():
     for rate, blamed in ((4000, True), (100, False)):
         controller = pressure()
         for t in range(-60, 0):
-            controller.decide(host(service("db", cpus=1, cpu_pressure=0.36), at=t))
-        db = service("db", cpus=0.8, cpu_pressure=0.47)
+            controller.decide(host(service("db", cpus=1, interrupted=0.02), at=t))
+        db = service("db", cpus=1, interrupted=0.2)
         copy = job("copy", cpus=0.5, io_rate=rate, yields=True, started_s=0)
         limits = [controller.decide(host(db, copy, at=t)).limits for t in range(2)][-1]
-        assert [each.cause.signal for each in limits.values()] == ["kernel_work"] * blamed
+        assert [each.cause.signal for each in limits.values()] == ["interrupts"] * blamed
