@@ -133,7 +133,8 @@ def _explain(name: Name, prediction: Prediction, assumed: float) -> str:
         (assumed, "allocations that count as fully used"),
     )
     figure = FIGURE[name].format
-    added = f" plus {figure(peak + assumed - level)}, most of all for {cause}" if amount else ""
+    more = figure(peak + assumed - level)
+    added = f" plus {more}, most of all for {cause}" if amount and more != figure(0) else ""
     return f"{figure(level)} in recent use{added}"
 
 
